@@ -32,6 +32,7 @@ mod error;
 mod hdbscan;
 mod index;
 mod metric;
+mod neighbor_sources;
 #[cfg(feature = "python")]
 mod python;
 mod runtime;
@@ -46,7 +47,7 @@ pub use data::sparse_dataset::SparseDataset;
 pub use data::times::Times;
 pub use dbscan::params::{Border, Clustering, Params, renumbering};
 pub use dbscan::predict::Predictor;
-pub use dbscan::queue;
+pub use dbscan::source as queue;
 pub use dbscan::sparse::SparsePredictor;
 pub use deduplication::NearDuplicates;
 pub use error::{Error, Result, SourceError};
@@ -70,10 +71,12 @@ pub mod source {
     pub use crate::data::attributes::Population;
     pub use crate::dbscan::source_predict::SourcePredictor;
     pub use crate::deduplication::source::find_duplicates;
-    pub use crate::hdbscan::source_build::build_hierarchy;
+    pub use crate::hdbscan::source::build_hierarchy;
     pub use crate::hdbscan::source_predict::SourceHdbscanPredictor;
-    pub use crate::search::callback_source::{Batching, CallbackSource, Diagonal, DistanceRequest};
-    pub use crate::search::source::{NeighborCollector, NeighborSource};
+    pub use crate::neighbor_sources::callback::{
+        Batching, CallbackSource, Diagonal, DistanceRequest,
+    };
+    pub use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource};
 }
 
 /// The most rows that one call takes.

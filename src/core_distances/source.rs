@@ -1,8 +1,8 @@
 //! k-distances from any source of neighbors.
 
 use crate::data::attributes::{NeighborScope, Population, WeightSum, WeightTable};
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
-use crate::search::source::{NeighborCollector, NeighborSource, Neighbour};
 use crate::{Error, Result};
 
 /// For each row, the least `eps` at which [`expand`](crate::queue::expand) finds it a core:

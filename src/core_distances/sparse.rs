@@ -3,10 +3,10 @@
 use super::source::{NearestNeighbors, check_arguments};
 use crate::data::attributes::{WeightSum, WeightTable};
 use crate::index::inverted::InvertedIndex;
+use crate::neighbor_sources::sparse::SparseSource;
+use crate::neighbor_sources::sparse_join::update_in_parallel;
 use crate::runtime::buffer;
 use crate::runtime::progress::Stage;
-use crate::search::sparse_join::update_in_parallel;
-use crate::search::sparse_source::SparseSource;
 use crate::{Result, Runner, SparseDataset};
 
 impl SparseDataset<'_> {

@@ -1,4 +1,4 @@
-//! DBSCAN in four phases, none of which depends on the kind of index.
+//! DBSCAN for dense rows, sparse rows and any source of neighbors.
 
 mod accumulator;
 mod border_pairs;
@@ -6,152 +6,17 @@ mod borders;
 mod component_runs;
 mod components;
 mod cores;
+mod dense;
 mod labels;
 pub mod params;
 pub mod predict;
 mod prepass;
-pub mod queue;
 mod row_labels;
+pub mod source;
 pub mod source_predict;
 pub mod sparse;
-
-use self::border_pairs::BorderPairs;
-use self::borders::LabeledCores;
-use self::component_runs::ComponentRun;
-use self::cores::{CorePredicate, TileClassification};
-use self::prepass::Prepass;
-use self::row_labels::{PackedClustering, label_rows};
-use crate::index::duplicates::MergeRule;
-use crate::index::{IndexOptions, SpatialIndex};
-use crate::runtime::progress::Stage;
-use crate::runtime::{buffer, simd::vectorized};
-use crate::search::index_source::IndexNeighborSource;
-use crate::search::{PairMasks, Search};
-use crate::util::mask::LANES;
-use crate::{Algorithm, Border, Clustering, Dataset, Error, Params, Result, Runner};
 
 /// Marks the label of a core.
 const CORE_FLAG: u32 = 1 << 31;
 /// The label of a point in no cluster. It sorts after all others.
 const NO_CLUSTER: u32 = u32::MAX;
-
-impl Dataset<'_> {
-    /// Run DBSCAN.
-    ///
-    /// # Errors
-    /// If the points do not suit the metric, memory runs out, or the runner's watcher cancels.
-    pub fn cluster(&self, params: &Params, runner: Runner) -> Result<Clustering> {
-        let (row_count, eligibility) = (self.points.rows(), params.may_be_core);
-        Error::check_length(
-            "may_be_core",
-            eligibility.map_or(row_count, <[bool]>::len),
-            row_count,
-        )?;
-        runner.run(self.work(), || {
-            let uses_queue = params.algorithm == Algorithm::Queue;
-            let get_tag = |row: usize| eligibility.map_or(0, |mask| mask[row].into());
-            let merge_rule = MergeRule { get_tag: &get_tag, ..MergeRule::new(params.min_samples) };
-            let options = IndexOptions {
-                eps: Some(params.eps),
-                algorithm: params.algorithm,
-                is_self_join: true,
-                merge_rule: (!uses_queue).then_some(merge_rule),
-            };
-            let index = SpatialIndex::build(self.embed()?, self.population, options);
-            let search = Search::self_join(&index);
-            if uses_queue && search.layout().len() > 0 {
-                let mut source =
-                    IndexNeighborSource::new(&search, params.border == Border::Nearest);
-                return queue::expand(&mut source, self.population, params);
-            }
-            let [index_stage, phases_stage] = Stage::WHOLE_JOB.split([0.1, 0.9]);
-            index_stage.finish();
-            let mut packed =
-                run_phases(search, params, index.get_weights(self.population), phases_stage);
-            index.fill_merged_rows(&mut packed.codes);
-            // Freeing the index before the result grows keeps the peak memory low.
-            drop(index);
-            Ok(packed.unpack())
-        })
-    }
-}
-
-fn run_phases(
-    search: Search,
-    params: &Params,
-    weights: Option<&[f64]>,
-    stage: Stage,
-) -> PackedClustering {
-    let predicate = CorePredicate::new(search.references, params, weights);
-    let [prepass_stage, _] = stage.split([0.85, 0.15]);
-    let prepass = Prepass::run(&search, &predicate, prepass_stage);
-    let remaining_stage = stage.scale(if prepass.has_run { 0.15 } else { 1.0 });
-    let [core_stage, union_stage, border_stage] = remaining_stage.split([0.5, 0.35, 0.15]);
-    let search = &search.with_adjacency(prepass.adjacency.as_ref());
-
-    let keeps_pairs = params.border == Border::First
-        && predicate.visits_all_border_pairs()
-        && !prepass.has_large_adjacency(search);
-    let mut border_pairs = BorderPairs::create_for_tasks(search, keeps_pairs);
-    let (classifications, runs, mut parents) = classify_cores_and_union_within_tiles(
-        search,
-        &predicate,
-        &prepass,
-        &mut border_pairs,
-        core_stage,
-    );
-    prepass.apply_unions(search.layout(), &mut parents);
-    components::union_between_tiles(search, &classifications, &runs, &mut parents, union_stage);
-    let cluster_count = labels::assign_labels(search.layout(), &classifications, &mut parents);
-    let labeled_cores = LabeledCores::new(search.references, parents);
-    let codes = label_rows(
-        search,
-        &classifications,
-        &labeled_cores,
-        border_pairs,
-        params.border,
-        border_stage,
-    );
-    PackedClustering { codes, cluster_count }
-}
-
-/// Phase 1, and the part of phase 2 that needs only the pairs within a tile, which are at hand.
-///
-/// The last result has each point's parent in a forest of cores, whose roots are the first cores in
-/// input order. It is padded with [`LANES`] values for vector loads.
-fn classify_cores_and_union_within_tiles(
-    search: &Search,
-    predicate: &CorePredicate,
-    prepass: &Prepass,
-    border_pairs: &mut [BorderPairs],
-    stage: Stage,
-) -> (Vec<TileClassification>, Vec<ComponentRun>, Vec<u32>) {
-    let layout = search.layout();
-    let mut classifications = buffer::zeroed::<TileClassification>(layout.len());
-    let mut runs = buffer::zeroed::<ComponentRun>(layout.len());
-    let mut parents = buffer::zeroed(layout.rows.len() + LANES);
-    let outputs = layout
-        .split_by_tile(&mut classifications, 1)
-        .zip(layout.split_by_tile(&mut runs, 1))
-        .zip(layout.split(&mut parents, 1))
-        .zip(border_pairs);
-    search.for_each_tile_range(stage, outputs, |traversal, tiles, output| {
-        let (((classifications, runs), mut parents), shared_pairs) = output;
-        // A local value shares no cache line with those of other tasks.
-        let (mut masks, mut border_pairs) = (PairMasks::default(), std::mem::take(shared_pairs));
-        vectorized!(simd => for ((tile, classification), run) in tiles.zip(classifications).zip(runs) {
-            let tile_parents;
-            (tile_parents, parents) = std::mem::take(&mut parents).split_at_mut(layout.range(tile).len());
-            traversal.set_query_tile(tile);
-            traversal.compare_with_itself(simd, &mut masks);
-            let known_cores = prepass.get_known_cores(tile);
-            *classification =
-                predicate.classify(simd, traversal, known_cores, &mut masks, &mut border_pairs);
-            let cores = classification.cores;
-            let unmerged = components::union_within_tile(simd, traversal, &masks, cores, tile_parents);
-            run.initialize(layout, tile, cores, unmerged);
-        });
-        *shared_pairs = border_pairs;
-    });
-    (classifications, runs, parents)
-}

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::borders::LabeledCores;
 use crate::data::attributes::Population;
-use crate::index::duplicates::MergeRule;
+use crate::index::merged_rows::MergeRule;
 use crate::index::queries::QueryLabeler;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::{buffer, parallel};

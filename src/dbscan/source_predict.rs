@@ -1,8 +1,8 @@
 //! Labels for new rows, from any source of neighbors.
 
 use crate::data::attributes::{NeighborScope, Population, SelectedRows};
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
-use crate::search::source::{NeighborCollector, NeighborSource, Neighbour};
 use crate::{Border, Error, MAX_ROWS, Params, Result};
 
 /// The label of a row that is not a core. It compares above every cluster.

@@ -1,14 +1,16 @@
 //! DBSCAN and prediction for sparse rows: the rules of any neighbor source, applied to the distinct
 //! rows of an inverted index.
 
-use super::queue::expand_seeds;
+use super::source::expand_seeds;
 use super::source_predict::{SourcePredictor, check_core_labels};
 use crate::data::attributes::Population;
 use crate::index::inverted::InvertedIndex;
+use crate::neighbor_sources::sparse::SparseSource;
+use crate::neighbor_sources::sparse_join::{
+    PrefetchingSparseSource, SparseQueryLabeler, update_in_parallel,
+};
 use crate::runtime::buffer;
 use crate::runtime::progress::Stage;
-use crate::search::sparse_join::{PrefetchingSparseSource, SparseQueryLabeler, update_in_parallel};
-use crate::search::sparse_source::SparseSource;
 use crate::{Border, Clustering, Params, Result, Runner, SparseDataset, SparsePoints};
 
 impl SparseDataset<'_> {

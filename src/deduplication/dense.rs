@@ -14,12 +14,12 @@ use super::{NearDuplicates, resolve_visit_order};
 use crate::data::attributes::Population;
 use crate::index::{IndexOptions, MAX_QUERY_ROWS, SpatialIndex};
 use crate::metric::embedding::EmbeddedPoints;
+use crate::neighbor_sources::dense::IndexNeighborSource;
 use crate::runtime::executor::check_cancelled_periodically;
 use crate::runtime::progress::Stage;
 use crate::runtime::{buffer, parallel};
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
-use crate::search::index_source::IndexNeighborSource;
 use crate::util::sampling::sample_indices;
 use crate::{Algorithm, Dataset, Params, Result, Runner};
 

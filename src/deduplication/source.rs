@@ -3,9 +3,11 @@
 
 use super::{NearDuplicates, resolve_visit_order};
 use crate::data::attributes::{NeighborScope, Population};
+use crate::neighbor_sources::interface::{
+    NeighborCollector, NeighborList, NeighborSource, Neighbour,
+};
+use crate::neighbor_sources::sparse_join::PrefetchingSparseSource;
 use crate::runtime::{buffer, executor, parallel};
-use crate::search::source::{NeighborCollector, NeighborList, NeighborSource, Neighbour};
-use crate::search::sparse_join::PrefetchingSparseSource;
 use crate::{NO_GROUP, Params, Result, Runner, SparseDataset};
 
 /// As [`Dataset::find_duplicates`](crate::Dataset::find_duplicates), on the calling thread. An

@@ -6,10 +6,10 @@
 //! an edge or a row appears.
 
 mod boruvka;
-mod build;
 mod condensed_tree;
 mod cut;
 mod dendrogram;
+mod dense;
 mod edge_search;
 mod edges;
 mod labels;
@@ -18,9 +18,9 @@ mod neighbor_lists;
 mod params;
 mod predict;
 mod selection;
-pub mod source_build;
+pub mod source;
 pub mod source_predict;
-mod sparse_build;
+mod sparse;
 mod tree_export;
 
 use self::condensed_tree::CondensedTree;

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::core_distances::CoreDistanceSearch;
+use crate::core_distances::dense::CoreDistanceSearch;
 use crate::data::attributes::Population;
-use crate::index::duplicates::MergeRule;
+use crate::index::merged_rows::MergeRule;
 use crate::index::points::IndexedPoints;
 use crate::index::queries::QueryLabeler;
 use crate::index::{IndexOptions, SpatialIndex};

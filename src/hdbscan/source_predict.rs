@@ -4,9 +4,9 @@ use super::HdbscanModel;
 use crate::core_distances::source::{NearestNeighbors, check_arguments};
 use crate::data::attributes::{NeighborScope, OwnedWeights, Population, SelectedRows};
 use crate::dbscan::source_predict::label_queries;
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
+use crate::neighbor_sources::sparse_join::SparseQueryLabeler;
 use crate::runtime::{buffer, executor};
-use crate::search::source::{NeighborCollector, NeighborSource, Neighbour};
-use crate::search::sparse_join::SparseQueryLabeler;
 use crate::{Metric, Result, Runner, SparseDataset, SparsePoints};
 
 /// The rows of an HDBSCAN clustering, without their distances.

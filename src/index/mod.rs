@@ -5,12 +5,12 @@
 pub mod bvh;
 pub mod config;
 mod cost_model;
-pub mod duplicates;
 pub mod grid;
 pub mod groups;
 pub mod inverted;
 mod kd_tree;
 pub mod layout;
+pub mod merged_rows;
 pub mod points;
 pub mod queries;
 pub mod sparse_rows;
@@ -18,8 +18,8 @@ pub mod storage;
 pub mod time;
 
 use self::config::{IndexConfig, has_exact_filter};
-use self::duplicates::{Duplicates, MergeRule};
 use self::groups::GroupPartition;
+use self::merged_rows::{Duplicates, MergeRule};
 use self::points::IndexedPoints;
 use self::time::TimeSlabs;
 use crate::NO_GROUP;

@@ -5,16 +5,11 @@ pub mod best_match;
 mod blocking;
 #[cfg(test)]
 mod bound_tests;
-pub mod callback_source;
 pub mod candidates;
 mod comparison;
 mod distance_columns;
-pub mod index_source;
 mod kernel;
 pub mod knn;
-pub mod source;
-pub mod sparse_join;
-pub mod sparse_source;
 mod start_nodes;
 mod thresholds;
 mod tile_lists;

@@ -9,11 +9,11 @@ use super::{Edge, Hierarchy};
 use crate::core_distances::source::check_arguments;
 use crate::core_distances::sparse::compute_index_k_distances;
 use crate::index::inverted::InvertedIndex;
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
+use crate::neighbor_sources::sparse::SparseSource;
+use crate::neighbor_sources::sparse_join::update_in_parallel;
 use crate::runtime::buffer;
 use crate::runtime::progress::Stage;
-use crate::search::source::{NeighborCollector, NeighborSource, Neighbour};
-use crate::search::sparse_join::update_in_parallel;
-use crate::search::sparse_source::SparseSource;
 use crate::util::union_find::UnionFind;
 use crate::{Result, Runner, SparseDataset};
 

@@ -3,8 +3,8 @@
 use super::boruvka::Boruvka;
 use super::neighbor_lists::NeighborLists;
 use super::{Edge, Hierarchy};
-use crate::core_distances::CoreDistanceSearch;
-use crate::index::duplicates::MergeRule;
+use crate::core_distances::dense::CoreDistanceSearch;
+use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::buffer;
 use crate::runtime::progress::Stage;

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::source::{NeighborCollector, NeighborList, NeighborSource, PrefetchCache};
-use super::sparse_source::SparseSource;
+use super::interface::{NeighborCollector, NeighborList, NeighborSource, PrefetchCache};
+use super::sparse::SparseSource;
 use crate::data::attributes::Population;
 use crate::index::inverted::InvertedIndex;
 use crate::index::sparse_rows::estimate_work;

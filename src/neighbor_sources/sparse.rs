@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::source::{NeighborCollector, NeighborSource, Neighbour};
+use super::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::Result;
 use crate::data::attributes::Population;
 use crate::data::sparse::{SparsePoints, SparseRow};

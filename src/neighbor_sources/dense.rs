@@ -1,9 +1,9 @@
 //! An index as a neighbor source for the algorithms that take one row at a time.
 
-use super::{PairMasks, Search, Traversal};
 use crate::Result;
+use crate::neighbor_sources::interface::{Neighbour, Neighbourhoods};
 use crate::runtime::buffer;
-use crate::search::source::{Neighbour, Neighbourhoods};
+use crate::search::{PairMasks, Search, Traversal};
 use crate::util::mask::{LANES, LaneMask};
 
 /// Lists the neighbors of one row of a self-join at a time.

@@ -1,6 +1,6 @@
 //! A neighbor source whose distances come from a callback, in blocks of rows or pair by pair.
 
-use super::source::{NeighborCollector, NeighborSource, Neighbour, PrefetchCache};
+use super::interface::{NeighborCollector, NeighborSource, Neighbour, PrefetchCache};
 use crate::data::attributes::{NeighborScope, Population};
 use crate::runtime::buffer;
 use crate::{Error, Real, Result};

@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 
 pub use crate::data::attributes::Population;
 use crate::data::attributes::{NeighborScope, WeightSum, WeightTable};
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource};
+pub use crate::neighbor_sources::interface::{Neighbour, Neighbourhoods};
 use crate::runtime::{buffer, executor};
-use crate::search::source::{NeighborCollector, NeighborSource};
-pub use crate::search::source::{Neighbour, Neighbourhoods};
 use crate::{Border, Clustering, NO_GROUP, Params, Result};
 
 /// Cluster on the calling thread. `source` applies the distance threshold: a [`Neighbourhoods`]

@@ -10,8 +10,8 @@ use super::{Edge, Hierarchy};
 use crate::Result;
 use crate::core_distances::source::compute_k_distances;
 use crate::data::attributes::{NeighborScope, Population};
+use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
-use crate::search::source::{NeighborCollector, NeighborSource, Neighbour};
 
 /// The DBSCAN clusters for every `eps`. Of an asymmetric pair the smaller distance is the edge, and
 /// a negative distance counts as 0. Runs on the calling thread, and queries each row twice.
