@@ -60,7 +60,7 @@ pub use index::Algorithm;
 pub use metric::{EARTH_RADIUS, Metric};
 #[cfg(target_os = "linux")]
 pub use runtime::allocator::HugePages;
-pub use runtime::executor::{Runner, Watcher, load_thread_limit};
+pub use runtime::executor::{ProgressCallback, Runner, load_thread_limit};
 pub use runtime::simd::{list_simd_levels, set_simd_level};
 pub use summary::{Summary, rows_by_cluster};
 pub use util::components::find_components;
@@ -68,7 +68,7 @@ pub use util::components::find_components;
 /// The other algorithms over distances of your own, which [`queue::expand`] clusters.
 pub mod source {
     pub use crate::core_distances::source::compute_k_distances;
-    pub use crate::data::attributes::Population;
+    pub use crate::data::attributes::RowAttributes;
     pub use crate::dbscan::source_predict::SourcePredictor;
     pub use crate::deduplication::source::find_duplicates;
     pub use crate::hdbscan::source::build_hierarchy;

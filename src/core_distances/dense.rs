@@ -7,7 +7,7 @@ use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
 use crate::search::candidates::NeighborRank;
 use crate::search::knn::{self, NearestNeighbors};
@@ -33,9 +33,9 @@ impl Dataset<'_> {
         Error::check_length("query_mask", query_mask.map_or(row_count, <[bool]>::len), row_count)?;
         runner.run(self.validate_core_distances(min_samples)?, || {
             let embedded = self.embed()?;
-            if min_samples == 1 && self.population.weights.is_none() {
+            if min_samples == 1 && self.attributes.weights.is_none() {
                 let is_excluded =
-                    |row| embedded.is_missing(row) || self.population.group(row) == NO_GROUP;
+                    |row| embedded.is_missing(row) || self.attributes.group(row) == NO_GROUP;
                 return Ok(buffer::from_fn(row_count, |row| {
                     if is_excluded(row) { f64::NAN } else { 0.0 }
                 }));
@@ -43,18 +43,18 @@ impl Dataset<'_> {
             let get_tag = |row: usize| query_mask.map_or(0, |mask| mask[row].into());
             let merge_rule = Some(MergeRule { get_tag: &get_tag, ..MergeRule::new(min_samples) });
             let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
-            let index = SpatialIndex::build(embedded, self.population, options);
-            let [index_stage, search_stage] = Stage::WHOLE_JOB.split([0.1, 0.9]);
-            index_stage.finish();
+            let index = SpatialIndex::build(embedded, self.attributes, options);
+            let [index_progress, search_progress] = ProgressShare::WHOLE_JOB.split([0.1, 0.9]);
+            index_progress.finish();
 
             let search = Search::self_join(&index);
             let weights =
-                index.get_weights(self.population).map(|weights| index.points.sort_values(weights));
+                index.get_weights(self.attributes).map(|weights| index.points.sort_values(weights));
             let rank = NeighborRank { min_samples, weights: weights.as_deref() };
             let mut distances = buffer::from_fn(row_count, |_| f64::NAN);
             let bits = AtomicU64::from_mut_slice(bytemuck::cast_slice_mut(&mut distances));
             let task = CoreDistanceSearch { search: &search, rank, search_rank: rank, query_mask };
-            task.run(search_stage, std::iter::repeat(()), |(), tile, reduced, _| {
+            task.run(search_progress, std::iter::repeat(()), |(), tile, reduced, _| {
                 search.layout().prefetch_rows(tile, bits);
                 for (&row, &reduced) in index.points.get_tile_rows(tile).iter().zip(reduced) {
                     bits[row as usize]
@@ -68,7 +68,7 @@ impl Dataset<'_> {
 
     /// Check that core distances are defined, and return the work that they take.
     pub(crate) fn validate_core_distances(&self, min_samples: u64) -> Result<usize> {
-        check_arguments(self.population, min_samples)?;
+        check_arguments(self.attributes, min_samples)?;
         Ok(self.work().saturating_mul(1 + min_samples as usize / 32))
     }
 }
@@ -87,7 +87,7 @@ impl CoreDistanceSearch<'_> {
     /// and the neighbors that were found.
     pub fn run<T: Send>(
         &self,
-        stage: Stage,
+        progress: ProgressShare,
         outputs: impl IntoIterator<Item = T>,
         consume: impl Fn(&mut T, usize, &[f64; LANES], &mut NearestNeighbors) + Sync,
     ) {
@@ -113,7 +113,7 @@ impl CoreDistanceSearch<'_> {
         knn::for_each_query_tile(
             search,
             self.search_rank,
-            stage,
+            progress,
             get_lanes,
             outputs,
             |output, tile, lanes, neighbors| {

@@ -1,6 +1,6 @@
 //! k-distances from any source of neighbors.
 
-use crate::data::attributes::{NeighborScope, Population, WeightSum, WeightTable};
+use crate::data::attributes::{NeighborScope, RowAttributes, WeightSum, WeightTable};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
 use crate::{Error, Result};
@@ -12,18 +12,18 @@ use crate::{Error, Result};
 /// If `min_samples` is 0, a weight is negative, the source fails, or memory runs out.
 ///
 /// # Panics
-/// If the source returns a row index outside `population`.
+/// If the source returns a row index outside `attributes`.
 pub fn compute_k_distances(
     source: &mut (impl NeighborSource + ?Sized),
-    population: Population,
+    attributes: RowAttributes,
     min_samples: u64,
 ) -> Result<Vec<f64>> {
-    check_arguments(population, min_samples)?;
+    check_arguments(attributes, min_samples)?;
     executor::catch_error(|| {
-        let mut distances = buffer::from_fn(population.rows, |_| f64::NAN);
-        let weights = WeightTable::new(population.weights);
-        let mut nearest = NearestNeighbors::new(population, weights, min_samples);
-        let mut rows = population.iter_included_rows();
+        let mut distances = buffer::from_fn(attributes.rows, |_| f64::NAN);
+        let weights = WeightTable::new(attributes.weights);
+        let mut nearest = CoreDistanceCollector::new(attributes, weights, min_samples);
+        let mut rows = attributes.iter_included_rows();
         while let Some(row) = rows.next() {
             distances[row] = nearest.compute_k_distance(source, row, &mut rows.clone())?;
         }
@@ -32,18 +32,18 @@ pub fn compute_k_distances(
 }
 
 /// Check that k-distances are defined: with a negative weight, a larger `eps` can lose a core.
-pub(crate) fn check_arguments(population: Population, min_samples: u64) -> Result<()> {
+pub(crate) fn check_arguments(attributes: RowAttributes, min_samples: u64) -> Result<()> {
     if min_samples == 0 {
         return Err(Error::Parameter { name: "min_samples", expected: "above 0", value: 0.0 });
     }
-    let mut weights = population.weights.into_iter().flatten().enumerate();
+    let mut weights = attributes.weights.into_iter().flatten().enumerate();
     let negative = weights.find(|&(_, &weight)| weight < 0.0);
     negative.map_or(Ok(()), |(row, &value)| Err(Error::NegativeWeight { row, value }))
 }
 
 /// The nearest neighbors of one query, up to a total weight of `min_samples`.
-pub(crate) struct NearestNeighbors<'a> {
-    population: Population<'a>,
+pub(crate) struct CoreDistanceCollector<'a> {
+    attributes: RowAttributes<'a>,
     weights: WeightTable<'a>,
     min_samples: u64,
     scope: NeighborScope,
@@ -54,10 +54,10 @@ pub(crate) struct NearestNeighbors<'a> {
     k_distance: f64,
 }
 
-impl<'a> NearestNeighbors<'a> {
-    pub fn new(population: Population<'a>, weights: WeightTable<'a>, min_samples: u64) -> Self {
+impl<'a> CoreDistanceCollector<'a> {
+    pub fn new(attributes: RowAttributes<'a>, weights: WeightTable<'a>, min_samples: u64) -> Self {
         let (scope, candidates, truncation_length, k_distance) = Default::default();
-        Self { population, weights, min_samples, scope, candidates, truncation_length, k_distance }
+        Self { attributes, weights, min_samples, scope, candidates, truncation_length, k_distance }
     }
 
     pub fn compute_k_distance(
@@ -67,7 +67,7 @@ impl<'a> NearestNeighbors<'a> {
         upcoming: &mut dyn Iterator<Item = usize>,
     ) -> Result<f64> {
         executor::check_cancelled();
-        self.start_query(self.population.get_scope(row));
+        self.start_query(self.attributes.get_scope(row));
         source.visit_neighbors(row, upcoming, self)?;
         Ok(self.finish_query())
     }
@@ -113,11 +113,11 @@ impl<'a> NearestNeighbors<'a> {
     }
 }
 
-impl NeighborCollector for NearestNeighbors<'_> {
+impl NeighborCollector for CoreDistanceCollector<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         for &neighbor in neighbors {
             if neighbor.distance < self.k_distance
-                && self.population.is_in_scope(neighbor.row as usize, &self.scope)
+                && self.attributes.is_in_scope(neighbor.row as usize, &self.scope)
             {
                 buffer::push(&mut self.candidates, neighbor);
                 if self.candidates.len() >= self.truncation_length {

@@ -1,12 +1,12 @@
 //! k-distances of sparse rows.
 
-use super::source::{NearestNeighbors, check_arguments};
+use super::source::{CoreDistanceCollector, check_arguments};
 use crate::data::attributes::{WeightSum, WeightTable};
 use crate::index::inverted::InvertedIndex;
 use crate::neighbor_sources::sparse::SparseSource;
 use crate::neighbor_sources::sparse_join::update_in_parallel;
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::{Result, Runner, SparseDataset};
 
 impl SparseDataset<'_> {
@@ -22,23 +22,23 @@ impl SparseDataset<'_> {
         query_mask: Option<&[bool]>,
         runner: Runner,
     ) -> Result<Vec<f64>> {
-        check_arguments(self.population, min_samples)?;
-        self.population.check_length("query_mask", query_mask)?;
+        check_arguments(self.attributes, min_samples)?;
+        self.attributes.check_length("query_mask", query_mask)?;
         runner.run(self.estimate_self_join_work(), || {
-            let (index, duplicates) = self.build_index(|_| Some(0))?;
-            let weights = self.sum_duplicate_weights(&duplicates);
+            let (index, merged_rows) = self.build_index(|_| Some(0))?;
+            let weights = self.sum_merged_weights(&merged_rows);
             let is_queried = |set: &[u32]| {
                 query_mask.is_none_or(|mask| set.iter().any(|&row| mask[row as usize]))
             };
-            let is_queried = buffer::collect_exact(duplicates.iter_sets().map(is_queried));
+            let is_queried = buffer::collect_exact(merged_rows.iter_sets().map(is_queried));
             let distances = compute_index_k_distances(
                 &index,
                 weights.as_table(),
                 min_samples,
-                Stage::WHOLE_JOB,
+                ProgressShare::WHOLE_JOB,
                 |row| is_queried[row],
             )?;
-            Ok(duplicates.scatter_values(&distances, f64::NAN, self.population.rows))
+            Ok(merged_rows.scatter_values(&distances, f64::NAN, self.attributes.rows))
         })
     }
 }
@@ -48,7 +48,7 @@ pub fn compute_index_k_distances(
     index: &InvertedIndex,
     weights: WeightTable,
     min_samples: u64,
-    stage: Stage,
+    progress: ProgressShare,
     is_queried: impl Fn(usize) -> bool + Sync,
 ) -> Result<Vec<f64>> {
     let mut distances = buffer::zeroed(index.rows.row_count());
@@ -60,15 +60,20 @@ pub fn compute_index_k_distances(
         }
     }
     let create_state = || {
-        let nearest = NearestNeighbors::new(index.get_population(), weights, min_samples);
+        let nearest = CoreDistanceCollector::new(index.get_attributes(), weights, min_samples);
         (SparseSource::for_self_join(index), nearest)
     };
-    update_in_parallel(&mut distances, stage, create_state, |(source, nearest), row, distance| {
-        // With times, the weight of the group does not show that a k-distance is finite.
-        if *distance == 0.0 && (is_queried(row) || index.has_times()) {
-            *distance = nearest.compute_k_distance(source, row, &mut std::iter::empty())?;
-        }
-        Ok(())
-    })?;
+    update_in_parallel(
+        &mut distances,
+        progress,
+        create_state,
+        |(source, nearest), row, distance| {
+            // With times, the weight of the group does not show that a k-distance is finite.
+            if *distance == 0.0 && (is_queried(row) || index.has_times()) {
+                *distance = nearest.compute_k_distance(source, row, &mut std::iter::empty())?;
+            }
+            Ok(())
+        },
+    )?;
     Ok(distances)
 }

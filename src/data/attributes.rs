@@ -9,14 +9,14 @@ use crate::{Error, NO_GROUP, Result};
 
 /// The number of rows, and their attributes other than coordinates.
 #[derive(Clone, Copy, Debug)]
-pub struct Population<'a> {
+pub struct RowAttributes<'a> {
     pub(crate) rows: usize,
     pub(crate) weights: Option<&'a [f64]>,
     pub(crate) groups: Option<&'a [u32]>,
     pub(crate) times: Option<Times<'a>>,
 }
 
-impl<'a> Population<'a> {
+impl<'a> RowAttributes<'a> {
     /// `rows` rows, optionally with a weight and a group each. Rows of different groups are never
     /// neighbors, and a row of [`NO_GROUP`] is noise and has no weight.
     ///
@@ -141,7 +141,7 @@ impl Default for NeighborScope {
     }
 }
 
-/// The groups and times of some rows of a [`Population`].
+/// The groups and times of some rows of a [`RowAttributes`].
 pub struct SelectedRows {
     row_count: usize,
     groups: Option<Vec<u32>>,
@@ -150,9 +150,9 @@ pub struct SelectedRows {
 
 impl SelectedRows {
     /// The rows, with weights of 1.
-    pub fn as_population(&self) -> Population<'_> {
+    pub fn as_attributes(&self) -> RowAttributes<'_> {
         let times = self.times.as_ref().map(|(bits, window)| Times { bits, window: *window });
-        Population { rows: self.row_count, weights: None, groups: self.groups.as_deref(), times }
+        RowAttributes { rows: self.row_count, weights: None, groups: self.groups.as_deref(), times }
     }
 }
 

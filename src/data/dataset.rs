@@ -1,14 +1,14 @@
 //! The input of every algorithm. Each algorithm adds its method in its own module.
 
-use super::attributes::Population;
+use super::attributes::RowAttributes;
 use crate::{Error, Metric, Points, Result, Times};
 
-/// Points, with what decides which of them are neighbours and how much each counts.
+/// Points, with what decides which of them are neighbors and how much each counts.
 #[derive(Clone, Debug)]
 pub struct Dataset<'a> {
     pub(crate) points: Points<'a>,
     pub(crate) metric: Metric,
-    pub(crate) population: Population<'a>,
+    pub(crate) attributes: RowAttributes<'a>,
     pub(crate) skip_missing: bool,
     /// The period of each column, or none for open space.
     pub(crate) periods: &'a [f64],
@@ -18,25 +18,25 @@ impl<'a> Dataset<'a> {
     /// Points of weight 1, all in one group.
     #[must_use]
     pub fn new(points: Points<'a>, metric: Metric) -> Self {
-        let population = Population::uniform(points.rows());
-        Self { points, metric, population, skip_missing: false, periods: &[] }
+        let attributes = RowAttributes::uniform(points.rows());
+        Self { points, metric, attributes, skip_missing: false, periods: &[] }
     }
 
-    /// Give the rows weights or groups, as for [`Population::new`].
+    /// Give the rows weights or groups, as for [`RowAttributes::new`].
     ///
     /// # Errors
-    /// As for [`Population::new`].
+    /// As for [`RowAttributes::new`].
     pub fn with(self, weights: Option<&'a [f64]>, groups: Option<&'a [u32]>) -> Result<Self> {
-        let population = Population::new(self.points.rows(), weights, groups)?;
-        Ok(Self { population: population.with_times(self.population.times)?, ..self })
+        let attributes = RowAttributes::new(self.points.rows(), weights, groups)?;
+        Ok(Self { attributes: attributes.with_times(self.attributes.times)?, ..self })
     }
 
-    /// Give the rows times, as for [`Population::with_times`]. Set the groups first.
+    /// Give the rows times, as for [`RowAttributes::with_times`]. Set the groups first.
     ///
     /// # Errors
-    /// As for [`Population::with_times`].
+    /// As for [`RowAttributes::with_times`].
     pub fn with_times(self, times: Option<Times<'a>>) -> Result<Self> {
-        Ok(Self { population: self.population.with_times(times)?, ..self })
+        Ok(Self { attributes: self.attributes.with_times(times)?, ..self })
     }
 
     /// Make space periodic, with one period for each column and 0 for an open axis. Coordinates are

@@ -1,6 +1,6 @@
 //! The input of every algorithm for sparse rows. Each algorithm adds its method in its own module.
 
-use super::attributes::Population;
+use super::attributes::RowAttributes;
 use super::sparse::SparsePoints;
 use crate::metric::sparse::SparseDistance;
 use crate::{Metric, Result, Times};
@@ -21,7 +21,7 @@ use crate::{Metric, Result, Times};
 pub struct SparseDataset<'a> {
     pub(crate) points: SparsePoints<'a>,
     pub(crate) distance: SparseDistance,
-    pub(crate) population: Population<'a>,
+    pub(crate) attributes: RowAttributes<'a>,
     pub(crate) skip_missing: bool,
 }
 
@@ -31,25 +31,25 @@ impl<'a> SparseDataset<'a> {
     /// # Errors
     /// Unless `metric` is Euclidean, Manhattan or cosine.
     pub fn new(points: SparsePoints<'a>, metric: Metric) -> Result<Self> {
-        let population = Population::uniform(points.row_count());
-        Ok(Self { points, distance: SparseDistance::new(metric)?, population, skip_missing: false })
+        let attributes = RowAttributes::uniform(points.row_count());
+        Ok(Self { points, distance: SparseDistance::new(metric)?, attributes, skip_missing: false })
     }
 
-    /// Set the weights and the groups, as for [`Population::new`].
+    /// Set the weights and the groups, as for [`RowAttributes::new`].
     ///
     /// # Errors
-    /// As for [`Population::new`].
+    /// As for [`RowAttributes::new`].
     pub fn with(self, weights: Option<&'a [f64]>, groups: Option<&'a [u32]>) -> Result<Self> {
-        let population = Population::new(self.points.row_count(), weights, groups)?;
-        Ok(Self { population: population.with_times(self.population.times)?, ..self })
+        let attributes = RowAttributes::new(self.points.row_count(), weights, groups)?;
+        Ok(Self { attributes: attributes.with_times(self.attributes.times)?, ..self })
     }
 
-    /// Give the rows times, as for [`Population::with_times`]. Set the groups first.
+    /// Give the rows times, as for [`RowAttributes::with_times`]. Set the groups first.
     ///
     /// # Errors
-    /// As for [`Population::with_times`].
+    /// As for [`RowAttributes::with_times`].
     pub fn with_times(self, times: Option<Times<'a>>) -> Result<Self> {
-        Ok(Self { population: self.population.with_times(times)?, ..self })
+        Ok(Self { attributes: self.attributes.with_times(times)?, ..self })
     }
 
     /// Whether a row with NaN or infinity is noise with no weight, instead of an error.

@@ -7,14 +7,14 @@ use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 use crate::index::bvh::Node;
 use crate::index::points::IndexedPoints;
 use crate::runtime::{buffer, parallel};
-use crate::search::{PairMasks, Traversal};
+use crate::search::{TileComparison, Traversal};
 use crate::util::exact_sum::ExactSum;
 use crate::util::mask::{LANES, LaneMask};
 
 /// Accumulates the neighbors of each lane of a query tile.
 pub trait NeighborAccumulator {
     /// Add the neighbors in `tile`, verifying the uncertain pairs that matter.
-    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut PairMasks);
+    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut TileComparison);
     /// Add all points of `node` to `lanes`.
     fn add_node(&mut self, node: Node, lanes: LaneMask);
     /// The lanes that are cores whatever else is added.
@@ -40,7 +40,7 @@ impl<'a, S: Simd> CountAccumulator<'a, S> {
 
 impl<S: Simd> NeighborAccumulator for CountAccumulator<'_, S> {
     #[inline(always)]
-    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut PairMasks) {
+    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut TileComparison) {
         if !masks.uncertain_lanes.is_empty() {
             let (counts, min_samples) = (self.counts.to_array(), self.min_samples);
             traversal.refine_pairs(tile, masks, |lane, _, certain| {
@@ -183,7 +183,7 @@ impl<'a, S: Simd> WeightAccumulator<'a, S> {
     /// The cores among `lanes`, by a second traversal that sums without rounding.
     fn find_cores_exactly(&self, traversal: &mut Traversal, lanes: LaneMask) -> LaneMask {
         let mut sums: [ExactSum; LANES] = Default::default();
-        let mut masks = PairMasks::default();
+        let mut masks = TileComparison::default();
         traversal.start_with_query_tile(lanes);
         while let Some((node, near_lanes)) = traversal.next_node(|_| lanes, |_| false) {
             let containing = near_lanes & traversal.find_containing_lanes(node);
@@ -210,7 +210,7 @@ impl<'a, S: Simd> WeightAccumulator<'a, S> {
 
 impl<S: Simd> NeighborAccumulator for WeightAccumulator<'_, S> {
     #[inline(always)]
-    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut PairMasks) {
+    fn add_pairs(&mut self, traversal: &Traversal, tile: usize, masks: &mut TileComparison) {
         traversal.refine_pairs(tile, masks, |_, _, _| true);
         let weights = self.weights.get_tile_weights(tile);
         for slot in masks.certain.find_paired_slots(self.simd, LaneMask::ALL).iter() {

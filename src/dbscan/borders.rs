@@ -2,7 +2,7 @@
 
 use fearless_simd::{prelude::*, u32x16};
 
-use super::NO_CLUSTER;
+use super::NO_LABEL;
 use super::border_pairs::PairRecord;
 use crate::Border;
 use crate::index::bvh::Node;
@@ -11,12 +11,12 @@ use crate::index::points::IndexedPoints;
 use crate::runtime::simd::vectorized;
 use crate::search::candidates::NeighborRank;
 use crate::search::knn::NearestNeighbors;
-use crate::search::{PairMasks, Search, Traversal};
+use crate::search::{Search, TileComparison, Traversal};
 use crate::util::mask::{LANES, LaneMask, PairMask};
 
 /// The labels of the cores of an index.
 pub struct LabeledCores {
-    /// By sorted index, a label or [`NO_CLUSTER`], with [`LANES`] values of padding.
+    /// By sorted index, a label or [`NO_LABEL`], with [`LANES`] values of padding.
     pub labels: Vec<u32>,
     /// For each node, the least of them.
     min_labels: Vec<u32>,
@@ -25,7 +25,7 @@ pub struct LabeledCores {
 impl LabeledCores {
     pub fn new(points: &IndexedPoints, labels: Vec<u32>) -> Self {
         let find_min =
-            |tile| labels[points.layout.range(tile)].iter().copied().fold(NO_CLUSTER, u32::min);
+            |tile| labels[points.layout.range(tile)].iter().copied().fold(NO_LABEL, u32::min);
         let min_labels = points.bvh.reduce_nodes(find_min, u32::min);
         Self { labels, min_labels }
     }
@@ -44,7 +44,7 @@ impl LabeledCores {
         layout: &TileLayout,
         records: &[PairRecord],
     ) -> u32x16<S> {
-        let mut best = u32x16::splat(simd, NO_CLUSTER);
+        let mut best = u32x16::splat(simd, NO_LABEL);
         for record in records {
             best = self.include_pairs(
                 simd,
@@ -78,7 +78,7 @@ impl LabeledCores {
     fn load_tile<S: Simd>(&self, simd: S, search: &Search, tile: usize) -> (u32x16<S>, LaneMask) {
         let layout = &search.references.layout;
         let labels = u32x16::from_slice(simd, &self.labels[layout.start(tile)..][..LANES]);
-        (labels, layout.lanes(tile) & LaneMask::from_simd(labels.simd_ne(NO_CLUSTER)))
+        (labels, layout.lanes(tile) & LaneMask::from_simd(labels.simd_ne(NO_LABEL)))
     }
 
     /// Set each lane's threshold to the distance of its nearest core. Returns the lanes that have
@@ -92,7 +92,7 @@ impl LabeledCores {
         lanes: LaneMask,
     ) -> LaneMask {
         let search = traversal.search();
-        let has_cores = |node: Node| self.min_labels[node.index()] != NO_CLUSTER;
+        let has_cores = |node: Node| self.min_labels[node.index()] != NO_LABEL;
         nearest.reset(traversal.query_tile(), lanes, search.threshold.next_up());
         nearest.search(
             simd,
@@ -146,8 +146,8 @@ impl BorderLabeler<'_> {
         if let Some(nearest) = &mut self.nearest {
             lanes = cores.restrict_to_nearest(simd, traversal, nearest, lanes);
         }
-        let mut best = u32x16::splat(simd, NO_CLUSTER);
-        let mut masks = PairMasks::default();
+        let mut best = u32x16::splat(simd, NO_LABEL);
+        let mut masks = TileComparison::default();
         traversal.start_with_query_tile(lanes);
         while let Some((other, near_lanes)) = traversal.next_tile(
             #[inline(always)]

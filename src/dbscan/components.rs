@@ -7,26 +7,26 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use fearless_simd::{prelude::*, u32x16};
 
-use super::NO_CLUSTER;
+use super::NO_LABEL;
 use super::component_runs::{ComponentRun, ComponentRunCache, MIXED_COMPONENTS, NO_CORES};
 use super::cores::TileClassification;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
-use crate::search::{PairMasks, Search, TileScope, Traversal};
+use crate::search::{Search, TileComparison, TileScope, Traversal};
 use crate::util::mask::{LANES, LaneMask, load_lanes};
 use crate::util::union_find::UnionFind;
 
 /// Point each of the query tile's `cores` at the root of its component within the tile, and every
-/// other point at [`NO_CLUSTER`]. Returns the cores outside the first component.
+/// other point at [`NO_LABEL`]. Returns the cores outside the first component.
 #[inline(always)]
 pub fn union_within_tile<S: Simd>(
     simd: S,
     traversal: &Traversal,
-    masks: &PairMasks,
+    masks: &TileComparison,
     cores: LaneMask,
     parents: &mut [u32],
 ) -> LaneMask {
-    let (mut roots, mut unmerged_cores) = (u32x16::splat(simd, NO_CLUSTER), None);
+    let (mut roots, mut unmerged_cores) = (u32x16::splat(simd, NO_LABEL), None);
     let (layout, tile) = (traversal.search().layout(), traversal.query_tile());
     let start = layout.start(tile);
     let rows = load_lanes(simd, &layout.rows, start);
@@ -62,12 +62,12 @@ pub fn union_between_tiles(
     classifications: &[TileClassification],
     runs: &[ComponentRun],
     parents: &mut [u32],
-    stage: Stage,
+    progress: ProgressShare,
 ) {
     let layout = search.layout();
     let sets = UnionFind { parents: buffer::as_atomic(parents), priorities: &layout.rows };
     let cache = ComponentRunCache { layout, classifications, sets, tile_runs: runs };
-    search.for_each_tile_range(stage, std::iter::repeat(()), |traversal, tiles, ()| {
+    search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
         vectorized!(simd => for tile in tiles.filter(|&tile| !classifications[tile].cores.is_empty()) {
             union_with_preceding_tiles(simd, traversal, &cache, tile);
         });
@@ -87,7 +87,7 @@ fn union_with_preceding_tiles<S: Simd>(
     buffer::prefetch(sets.parents.get(ahead..ahead + LANES).unwrap_or_default());
     buffer::prefetch(sets.priorities.get(ahead..ahead + LANES).unwrap_or_default());
     let mut roots = LaneRoots::load(simd, cache, tile);
-    let mut masks = PairMasks::default();
+    let mut masks = TileComparison::default();
     traversal.set_query_tile(tile);
     traversal.start(cores, TileScope::Preceding);
     while let Some((node, near_lanes)) = traversal.next_node(
@@ -138,7 +138,7 @@ impl<S: Simd> LaneRoots<S> {
                 let parents = &cache.sets.parents[cache.layout.start(tile)..][..LANES];
                 let parents = u32x16::from_fn(simd, |lane| parents[lane].load(Relaxed));
                 let is_core = cache.classifications[tile].cores.to_simd(simd);
-                is_core.select(parents, u32x16::splat(simd, NO_CLUSTER))
+                is_core.select(parents, u32x16::splat(simd, NO_LABEL))
             }
             core => u32x16::splat(simd, cache.sets.find(core)),
         })

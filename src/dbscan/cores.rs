@@ -7,7 +7,7 @@ use super::accumulator::{CountAccumulator, NeighborAccumulator, SortedWeights, W
 use super::border_pairs::BorderPairs;
 use crate::Params;
 use crate::index::points::IndexedPoints;
-use crate::search::{PairMasks, TileScope, Traversal};
+use crate::search::{TileComparison, TileScope, Traversal};
 use crate::util::mask::{LANES, LaneMask};
 
 /// If a core needs more neighbors than this, it is faster to count whole boxes.
@@ -78,7 +78,7 @@ impl<'a> CorePredicate<'a> {
         simd: S,
         traversal: &mut Traversal,
         known_cores: LaneMask,
-        masks: &mut PairMasks,
+        masks: &mut TileComparison,
         border_pairs: &mut BorderPairs,
     ) -> TileClassification {
         let tile = traversal.query_tile();
@@ -105,7 +105,7 @@ impl<'a> CorePredicate<'a> {
         simd: S,
         traversal: &mut Traversal,
         known_cores: LaneMask,
-        tile_masks: &mut PairMasks,
+        tile_masks: &mut TileComparison,
         border_pairs: &mut BorderPairs,
         mut accumulator: impl NeighborAccumulator,
     ) -> (LaneMask, LaneMask) {
@@ -120,7 +120,7 @@ impl<'a> CorePredicate<'a> {
         let mut has_neighbor =
             LaneMask::from_simd(tile_masks.certain.to_simd(simd).count_ones().simd_gt(1));
 
-        let mut masks = PairMasks::default();
+        let mut masks = TileComparison::default();
         traversal.start(undecided, TileScope::All { near_level: self.box_level.unwrap_or(0) });
         while let Some((node, mut near_lanes)) = traversal.next_node(|_| undecided, |_| false) {
             if self.box_level.is_some() {

@@ -11,9 +11,9 @@ use super::{components, labels};
 use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::neighbor_sources::dense::IndexNeighborSource;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
-use crate::search::{PairMasks, Search};
+use crate::search::{Search, TileComparison};
 use crate::util::mask::LANES;
 use crate::{Algorithm, Border, Clustering, Dataset, Error, Params, Result, Runner};
 
@@ -21,7 +21,7 @@ impl Dataset<'_> {
     /// Run DBSCAN.
     ///
     /// # Errors
-    /// If the points do not suit the metric, memory runs out, or the runner's watcher cancels.
+    /// If the points do not suit the metric, memory runs out, or the progress callback cancels.
     pub fn cluster(&self, params: &Params, runner: Runner) -> Result<Clustering> {
         let (row_count, eligibility) = (self.points.rows(), params.may_be_core);
         Error::check_length(
@@ -39,18 +39,18 @@ impl Dataset<'_> {
                 is_self_join: true,
                 merge_rule: (!uses_queue).then_some(merge_rule),
             };
-            let index = SpatialIndex::build(self.embed()?, self.population, options);
+            let index = SpatialIndex::build(self.embed()?, self.attributes, options);
             let search = Search::self_join(&index);
             if uses_queue && search.layout().len() > 0 {
                 let mut source =
                     IndexNeighborSource::new(&search, params.border == Border::Nearest);
-                return expand(&mut source, self.population, params);
+                return expand(&mut source, self.attributes, params);
             }
-            let [index_stage, phases_stage] = Stage::WHOLE_JOB.split([0.1, 0.9]);
-            index_stage.finish();
+            let [index_progress, phases_progress] = ProgressShare::WHOLE_JOB.split([0.1, 0.9]);
+            index_progress.finish();
             let mut packed =
-                run_phases(search, params, index.get_weights(self.population), phases_stage);
-            index.fill_merged_rows(&mut packed.codes);
+                run_phases(search, params, index.get_weights(self.attributes), phases_progress);
+            index.fill_merged_rows(&mut packed.packed_labels);
             // Freeing the index before the result grows keeps the peak memory low.
             drop(index);
             Ok(packed.unpack())
@@ -62,13 +62,14 @@ fn run_phases(
     search: Search,
     params: &Params,
     weights: Option<&[f64]>,
-    stage: Stage,
+    progress: ProgressShare,
 ) -> PackedClustering {
     let predicate = CorePredicate::new(search.references, params, weights);
-    let [prepass_stage, _] = stage.split([0.85, 0.15]);
-    let prepass = Prepass::run(&search, &predicate, prepass_stage);
-    let remaining_stage = stage.scale(if prepass.has_run { 0.15 } else { 1.0 });
-    let [core_stage, union_stage, border_stage] = remaining_stage.split([0.5, 0.35, 0.15]);
+    let [prepass_progress, _] = progress.split([0.85, 0.15]);
+    let prepass = Prepass::run(&search, &predicate, prepass_progress);
+    let remaining_progress = progress.scale(if prepass.has_run { 0.15 } else { 1.0 });
+    let [core_progress, union_progress, border_progress] =
+        remaining_progress.split([0.5, 0.35, 0.15]);
     let search = &search.with_adjacency(prepass.adjacency.as_ref());
 
     let keeps_pairs = params.border == Border::First
@@ -80,21 +81,21 @@ fn run_phases(
         &predicate,
         &prepass,
         &mut border_pairs,
-        core_stage,
+        core_progress,
     );
     prepass.apply_unions(search.layout(), &mut parents);
-    components::union_between_tiles(search, &classifications, &runs, &mut parents, union_stage);
+    components::union_between_tiles(search, &classifications, &runs, &mut parents, union_progress);
     let cluster_count = labels::assign_labels(search.layout(), &classifications, &mut parents);
     let labeled_cores = LabeledCores::new(search.references, parents);
-    let codes = label_rows(
+    let packed_labels = label_rows(
         search,
         &classifications,
         &labeled_cores,
         border_pairs,
         params.border,
-        border_stage,
+        border_progress,
     );
-    PackedClustering { codes, cluster_count }
+    PackedClustering { packed_labels, cluster_count }
 }
 
 /// Phase 1, and the part of phase 2 that needs only the pairs within a tile, which are at hand.
@@ -106,7 +107,7 @@ fn classify_cores_and_union_within_tiles(
     predicate: &CorePredicate,
     prepass: &Prepass,
     border_pairs: &mut [BorderPairs],
-    stage: Stage,
+    progress: ProgressShare,
 ) -> (Vec<TileClassification>, Vec<ComponentRun>, Vec<u32>) {
     let layout = search.layout();
     let mut classifications = buffer::zeroed::<TileClassification>(layout.len());
@@ -117,10 +118,10 @@ fn classify_cores_and_union_within_tiles(
         .zip(layout.split_by_tile(&mut runs, 1))
         .zip(layout.split(&mut parents, 1))
         .zip(border_pairs);
-    search.for_each_tile_range(stage, outputs, |traversal, tiles, output| {
+    search.for_each_tile_range(progress, outputs, |traversal, tiles, output| {
         let (((classifications, runs), mut parents), shared_pairs) = output;
         // A local value shares no cache line with those of other tasks.
-        let (mut masks, mut border_pairs) = (PairMasks::default(), std::mem::take(shared_pairs));
+        let (mut masks, mut border_pairs) = (TileComparison::default(), std::mem::take(shared_pairs));
         vectorized!(simd => for ((tile, classification), run) in tiles.zip(classifications).zip(runs) {
             let tile_parents;
             (tile_parents, parents) = std::mem::take(&mut parents).split_at_mut(layout.range(tile).len());

@@ -19,4 +19,4 @@ pub mod sparse;
 /// Marks the label of a core.
 const CORE_FLAG: u32 = 1 << 31;
 /// The label of a point in no cluster. It sorts after all others.
-const NO_CLUSTER: u32 = u32::MAX;
+const NO_LABEL: u32 = u32::MAX;

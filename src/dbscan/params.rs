@@ -25,7 +25,7 @@ pub struct Params<'a> {
 }
 
 impl<'a> Params<'a> {
-    /// Points within `eps` are neighbours, and one with `min_samples` of them, itself included, is
+    /// Points within `eps` are neighbors, and one with `min_samples` of them, itself included, is
     /// a core.
     ///
     /// # Errors
@@ -52,8 +52,8 @@ impl<'a> Params<'a> {
         Self { border, ..self }
     }
 
-    /// Let only these rows be cores. The others still count as neighbours: this is for the halo of
-    /// a region of a larger data set, where not all neighbours are present.
+    /// Let only these rows be cores. The others still count as neighbors: this is for the halo of
+    /// a region of a larger data set, where not all neighbors are present.
     #[must_use]
     pub fn may_be_core(self, rows: &'a [bool]) -> Self {
         Self { may_be_core: Some(rows), ..self }

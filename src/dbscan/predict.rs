@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::borders::LabeledCores;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::merged_rows::MergeRule;
 use crate::index::queries::QueryLabeler;
 use crate::index::{IndexOptions, SpatialIndex};
@@ -39,7 +39,7 @@ impl Dataset<'_> {
             let core_labels =
                 buffer::from_fn(core_rows.len(), |core| labels[core_rows[core] as usize] as u32);
             let get_label = |core: usize| core_labels[core];
-            let attributes = self.population.select(&core_rows);
+            let core_attributes = self.attributes.select(&core_rows);
             let options = IndexOptions {
                 eps: Some(params.eps),
                 algorithm: params.algorithm,
@@ -48,7 +48,7 @@ impl Dataset<'_> {
             };
             let embedded =
                 self.clone().skip_missing(false).embed_points(self.points.select(&core_rows))?;
-            let index = SpatialIndex::build(embedded, attributes.as_population(), options);
+            let index = SpatialIndex::build(embedded, core_attributes.as_attributes(), options);
             let order = &index.points.layout.rows;
             let sorted_labels = buffer::from_fn(order.len() + LANES, |sorted_index| {
                 order.get(sorted_index).map_or(0, |&core| get_label(core as usize))
@@ -88,40 +88,48 @@ impl Predictor {
         groups: Option<&[u32]>,
         runner: Runner,
     ) -> Result<Vec<i64>> {
-        self.predict_population(points, Population::new(points.rows(), None, groups)?, runner)
+        self.predict_with_attributes(
+            points,
+            RowAttributes::new(points.rows(), None, groups)?,
+            runner,
+        )
     }
 
     /// [`Self::predict`] for rows that may also have times. Their weights are ignored.
     ///
     /// # Errors
     /// As for [`Self::predict`], and unless the times are like those of the cores.
-    pub fn predict_population(
+    pub fn predict_with_attributes(
         &self,
         points: &Points,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
     ) -> Result<Vec<i64>> {
         self.labeler.label_queries(
             &self.index,
             points,
-            population,
+            attributes,
             runner,
-            |queries, codes, stage| {
+            |queries, packed_labels, progress| {
                 let mut search = Search::join(&self.index, queries);
                 if self.border == Border::Noise {
                     search = search.restrict_to_coincident();
                 }
-                search.for_each_tile_range(stage, std::iter::repeat(()), |traversal, tiles, ()| {
-                    let mut labeler = self.cores.create_labeler(&search, self.border);
-                    for tile in tiles {
-                        let labels =
-                            labeler.label_tile(traversal, tile, queries.layout.lanes(tile));
-                        queries.layout.prefetch_rows(tile, codes);
-                        for (&row, label) in queries.get_tile_rows(tile).iter().zip(labels) {
-                            codes[row as usize].store(label.wrapping_add(1), Relaxed);
+                search.for_each_tile_range(
+                    progress,
+                    std::iter::repeat(()),
+                    |traversal, tiles, ()| {
+                        let mut labeler = self.cores.create_labeler(&search, self.border);
+                        for tile in tiles {
+                            let labels =
+                                labeler.label_tile(traversal, tile, queries.layout.lanes(tile));
+                            queries.layout.prefetch_rows(tile, packed_labels);
+                            for (&row, label) in queries.get_tile_rows(tile).iter().zip(labels) {
+                                packed_labels[row as usize].store(label.wrapping_add(1), Relaxed);
+                            }
                         }
-                    }
-                });
+                    },
+                );
             },
         )
     }

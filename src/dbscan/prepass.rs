@@ -10,10 +10,10 @@ use fearless_simd::{prelude::*, u32x16};
 
 use super::cores::CorePredicate;
 use crate::index::layout::TileLayout;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
 use crate::search::adjacency::{AllNeighbors, EdgeFinder, TileAdjacency, TileEdge, TraversalCost};
-use crate::search::{PairMasks, Search, Traversal};
+use crate::search::{Search, TileComparison, Traversal};
 use crate::util::mask::{LANES, LaneMask};
 use crate::util::union_find::UnionFind;
 
@@ -30,7 +30,7 @@ pub struct Prepass {
 
 impl Prepass {
     /// Run the pass if a sample shows that it saves time.
-    pub fn run(search: &Search, predicate: &CorePredicate, stage: Stage) -> Self {
+    pub fn run(search: &Search, predicate: &CorePredicate, progress: ProgressShare) -> Self {
         let (tile_count, column_count) = (search.layout().len(), search.queries.embedded.columns());
         if column_count < MIN_COLUMNS || tile_count == 0 {
             return Self::default();
@@ -49,7 +49,7 @@ impl Prepass {
                 return Self::default();
             }
             let known_cores = KnownCores::new(search.layout(), predicate);
-            let adjacency = TileAdjacency::build(search, &known_cores, max_degree, stage);
+            let adjacency = TileAdjacency::build(search, &known_cores, max_degree, progress);
             return Self { has_run: true, adjacency, known_cores: Some(known_cores) };
         }
         let (max_degree, sample_size) = (max_degree.min(1024), ((tile_count + 24) / 32).min(16));
@@ -59,7 +59,7 @@ impl Prepass {
         if !is_cheaper || cost.degree > sample_size * (max_degree * 3 / 4) {
             return Self::default();
         }
-        let adjacency = TileAdjacency::build(search, &AllNeighbors, max_degree, stage);
+        let adjacency = TileAdjacency::build(search, &AllNeighbors, max_degree, progress);
         Self { has_run: true, adjacency, known_cores: None }
     }
 
@@ -166,7 +166,7 @@ impl KnownCores {
         simd: S,
         traversal: &Traversal,
         (lanes, other, slots): (LaneMask, usize, LaneMask),
-        masks: &PairMasks,
+        masks: &TileComparison,
     ) {
         let layout = traversal.search().layout();
         let sets = UnionFind { parents: &self.parents, priorities: &layout.rows };
@@ -223,7 +223,7 @@ impl EdgeFinder for KnownCores {
         traversal: &Traversal,
         other: usize,
         lanes: LaneMask,
-        masks: &mut PairMasks,
+        masks: &mut TileComparison,
     ) -> TileEdge {
         let (layout, tile) = (traversal.search().layout(), traversal.query_tile());
         let no_edge =
@@ -257,10 +257,10 @@ impl EdgeFinder for KnownCores {
             |slot| pairs.find_paired_lanes(simd, LaneMask::from_lane(slot)),
         );
         self.union_cores(simd, traversal, (core_lanes, other, core_slots), masks);
-        let (open_lanes, open_slots) = (lanes - core_lanes, slots - core_slots);
+        let (undecided_lanes, undecided_slots) = (lanes - core_lanes, slots - core_slots);
         TileEdge {
-            lanes: open_lanes | pairs.find_paired_lanes(simd, open_slots),
-            slots: open_slots | pairs.find_paired_slots(simd, open_lanes),
+            lanes: undecided_lanes | pairs.find_paired_lanes(simd, undecided_slots),
+            slots: undecided_slots | pairs.find_paired_slots(simd, undecided_lanes),
             ..no_edge
         }
     }

@@ -7,26 +7,26 @@ use fearless_simd::prelude::*;
 use super::border_pairs::BorderPairs;
 use super::borders::LabeledCores;
 use super::cores::TileClassification;
-use super::{CORE_FLAG, NO_CLUSTER};
-use crate::runtime::progress::Stage;
+use super::{CORE_FLAG, NO_LABEL};
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::search::Search;
 use crate::util::mask::load_lanes;
 use crate::{Border, Clustering};
 
-/// Phase 4. Returns the codes of [`PackedClustering`].
+/// Phase 4. Returns the packed labels of [`PackedClustering`].
 pub fn label_rows(
     search: &Search,
     classifications: &[TileClassification],
     cores: &LabeledCores,
     border_pairs: Vec<BorderPairs>,
     border: Border,
-    stage: Stage,
+    progress: ProgressShare,
 ) -> Vec<u32> {
     let mut row_codes = buffer::zeroed(search.queries.embedded.rows());
-    let atomic_codes = buffer::as_atomic(&mut row_codes);
+    let atomic_labels = buffer::as_atomic(&mut row_codes);
     let layout = search.layout();
-    search.for_each_tile_range(stage, border_pairs, |traversal, tiles, border_pairs| {
+    search.for_each_tile_range(progress, border_pairs, |traversal, tiles, border_pairs| {
         let (mut labeler, mut records) = (cores.create_labeler(search, border), border_pairs.get_records());
         vectorized!(simd => for tile in tiles {
             let TileClassification { border_candidates, record_count, .. } = classifications[tile];
@@ -36,35 +36,38 @@ pub fn label_rows(
                 labels = labeler.label_tile(traversal, tile, border_candidates).simd_into(simd);
             }
             let core_labels = load_lanes(simd, &cores.labels, layout.start(tile));
-            let is_core = core_labels.simd_ne(NO_CLUSTER);
-            let tile_codes = is_core.select(core_labels + 1, (labels + 1) & !CORE_FLAG);
-            layout.prefetch_rows(tile, atomic_codes);
-            for (&row, &code) in search.queries.get_tile_rows(tile).iter().zip(tile_codes.as_slice()) {
-                atomic_codes[row as usize].store(code, Relaxed);
+            let is_core = core_labels.simd_ne(NO_LABEL);
+            let tile_labels = is_core.select(core_labels + 1, (labels + 1) & !CORE_FLAG);
+            layout.prefetch_rows(tile, atomic_labels);
+            for (&row, &packed_label) in search.queries.get_tile_rows(tile).iter().zip(tile_labels.as_slice()) {
+                atomic_labels[row as usize].store(packed_label, Relaxed);
             }
         });
     });
     row_codes
 }
 
-/// A result in four bytes a row. A row's code is its label plus one, with [`CORE_FLAG`] if it is a core,
+/// A result in four bytes a row. A row's packed label is its label plus one, with [`CORE_FLAG`] if it is a core,
 /// so a row that was not indexed is noise.
 pub struct PackedClustering {
-    pub codes: Vec<u32>,
+    pub packed_labels: Vec<u32>,
     pub cluster_count: usize,
 }
 
 impl PackedClustering {
     pub fn unpack(self) -> Clustering {
-        let mut labels = buffer::zeroed(self.codes.len());
-        let mut is_core = buffer::zeroed(self.codes.len());
+        let mut labels = buffer::zeroed(self.packed_labels.len());
+        let mut is_core = buffer::zeroed(self.packed_labels.len());
         let step = 4 * parallel::CHUNK;
         let outputs = labels.chunks_mut(step).zip(is_core.chunks_mut(step));
-        parallel::for_each(self.codes.chunks(step).zip(outputs), |(codes, (labels, is_core))| {
-            vectorized!(_ => for ((code, label), is_core) in codes.iter().zip(labels).zip(is_core) {
-                (*label, *is_core) = (i64::from(code & !CORE_FLAG) - 1, code & CORE_FLAG != 0);
-            });
-        });
+        parallel::for_each(
+            self.packed_labels.chunks(step).zip(outputs),
+            |(packed_labels, (labels, is_core))| {
+                vectorized!(_ => for ((packed_label, label), is_core) in packed_labels.iter().zip(labels).zip(is_core) {
+                    (*label, *is_core) = (i64::from(packed_label & !CORE_FLAG) - 1, packed_label & CORE_FLAG != 0);
+                });
+            },
+        );
         Clustering { labels, is_core, clusters: self.cluster_count }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-pub use crate::data::attributes::Population;
+pub use crate::data::attributes::RowAttributes;
 use crate::data::attributes::{NeighborScope, WeightSum, WeightTable};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource};
 pub use crate::neighbor_sources::interface::{Neighbour, Neighbourhoods};
@@ -19,29 +19,29 @@ use crate::{Border, Clustering, NO_GROUP, Params, Result};
 /// If the source fails, or memory runs out.
 ///
 /// # Panics
-/// If the source returns a row index outside `population`.
+/// If the source returns a row index outside `attributes`.
 pub fn expand(
     source: &mut (impl NeighborSource + ?Sized),
-    population: Population,
+    attributes: RowAttributes,
     params: &Params,
 ) -> Result<Clustering> {
-    population.check_length("may_be_core", params.may_be_core)?;
-    let weights = WeightTable::new(population.weights);
-    executor::catch_error(|| expand_seeds(source, population, weights, params, 0..population.rows))
+    attributes.check_length("may_be_core", params.may_be_core)?;
+    let weights = WeightTable::new(attributes.weights);
+    executor::catch_error(|| expand_seeds(source, attributes, weights, params, 0..attributes.rows))
 }
 
-/// As [`expand`], with `weights` in place of the population's, and `seeds` (a permutation of the
+/// As [`expand`], with `weights` in place of those of `attributes`, and `seeds` (a permutation of the
 /// rows) as the input order.
 pub(crate) fn expand_seeds(
     source: &mut (impl NeighborSource + ?Sized),
-    population: Population,
+    attributes: RowAttributes,
     weights: WeightTable,
     params: &Params,
     mut seeds: impl Iterator<Item = usize> + Clone,
 ) -> Result<Clustering> {
-    let row_count = population.rows;
-    let mut frontier = Frontier::new(population, params);
-    let mut labeler = Labeler::new(population, weights, params);
+    let row_count = attributes.rows;
+    let mut frontier = Frontier::new(attributes, params);
+    let mut labeler = Labeler::new(attributes, weights, params);
     while let Some(seed) = seeds.next() {
         let mut next_row = frontier.is_unvisited[seed].then_some(seed);
         frontier.is_unvisited[seed] = false;
@@ -71,13 +71,13 @@ struct Frontier {
 }
 
 impl Frontier {
-    fn new(population: Population, params: &Params) -> Self {
+    fn new(attributes: RowAttributes, params: &Params) -> Self {
         let is_eligible = |row| {
-            population.group(row) != NO_GROUP && params.may_be_core.is_none_or(|mask| mask[row])
+            attributes.group(row) != NO_GROUP && params.may_be_core.is_none_or(|mask| mask[row])
         };
         Self {
-            is_unvisited: buffer::from_fn(population.rows, is_eligible),
-            queue: buffer::collect(population.rows, []).into(),
+            is_unvisited: buffer::from_fn(attributes.rows, is_eligible),
+            queue: buffer::collect(attributes.rows, []).into(),
         }
     }
 
@@ -90,7 +90,7 @@ impl Frontier {
 
 /// The labels so far, and the neighborhood of the current query row.
 struct Labeler<'a> {
-    population: Population<'a>,
+    attributes: RowAttributes<'a>,
     weights: WeightTable<'a>,
     params: &'a Params<'a>,
     /// Whether a partial sum that reaches `min_samples` proves a core.
@@ -107,12 +107,12 @@ struct Labeler<'a> {
 }
 
 impl<'a> Labeler<'a> {
-    fn new(population: Population<'a>, weights: WeightTable<'a>, params: &'a Params) -> Self {
-        let row_count = population.rows;
+    fn new(attributes: RowAttributes<'a>, weights: WeightTable<'a>, params: &'a Params) -> Self {
+        let row_count = attributes.rows;
         let tracked_count = if params.border == Border::Nearest { row_count } else { 0 };
         let labels = buffer::from_fn(row_count, |_| -1);
         Self {
-            population,
+            attributes,
             weights,
             params,
             is_weight_monotone: !weights.has_negative_weight(),
@@ -126,7 +126,7 @@ impl<'a> Labeler<'a> {
     }
 
     fn start_query(&mut self, row: usize) {
-        self.scope = self.population.get_scope(row);
+        self.scope = self.attributes.get_scope(row);
         self.neighbor_weight = WeightSum::new(self.weights);
         self.neighbors.clear();
     }
@@ -155,7 +155,7 @@ impl<'a> Labeler<'a> {
 
     fn apply_border_rule(mut self) -> Clustering {
         if self.params.border != Border::First {
-            for row in (0..self.population.rows).filter(|&row| !self.result.is_core[row]) {
+            for row in (0..self.attributes.rows).filter(|&row| !self.result.is_core[row]) {
                 self.result.labels[row] = self.nearest_cores.get(row).map_or(-1, |core| core.1);
             }
         }
@@ -169,7 +169,7 @@ impl NeighborCollector for Labeler<'_> {
             let needs_weight = !(self.is_weight_monotone && self.is_query_core());
             for &neighbor in chunk {
                 let row = neighbor.row as usize;
-                if !self.population.is_in_scope(row, &self.scope) {
+                if !self.attributes.is_in_scope(row, &self.scope) {
                     continue;
                 }
                 if needs_weight {

@@ -1,6 +1,6 @@
 //! Labels for new rows, from any source of neighbors.
 
-use crate::data::attributes::{NeighborScope, Population, SelectedRows};
+use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
 use crate::{Border, Error, MAX_ROWS, Params, Result};
@@ -26,18 +26,18 @@ impl SourcePredictor {
     /// If a length differs from the row count, a core's label is negative or not below
     /// [`MAX_ROWS`], or memory runs out.
     pub fn new(
-        population: Population,
+        attributes: RowAttributes,
         labels: &[i64],
         is_core: &[bool],
         params: &Params,
     ) -> Result<Self> {
-        check_core_labels(population, labels, is_core)?;
-        let row_count = population.rows;
+        check_core_labels(attributes, labels, is_core)?;
+        let row_count = attributes.rows;
         executor::catch_error(|| {
             let labels = buffer::from_fn(row_count, |row| {
                 if is_core[row] { labels[row] as u32 } else { NO_LABEL }
             });
-            let cores = population.mask_rows(|row| is_core[row]);
+            let cores = attributes.mask_rows(|row| is_core[row]);
             let mut next_lower_label = buffer::zeroed::<u32>(row_count);
             for row in (0..row_count).rev() {
                 next_lower_label[row] =
@@ -49,8 +49,8 @@ impl SourcePredictor {
 
     /// The clustered rows, of which all but the cores are excluded.
     #[must_use]
-    pub fn get_cores(&self) -> Population<'_> {
-        self.cores.as_population()
+    pub fn get_cores(&self) -> RowAttributes<'_> {
+        self.cores.as_attributes()
     }
 
     /// For each of `queries`, the cluster that it would be a border of, or -1. `source` finds the
@@ -69,7 +69,7 @@ impl SourcePredictor {
     pub fn predict(
         &self,
         source: &mut (impl NeighborSource + ?Sized),
-        queries: Population,
+        queries: RowAttributes,
         equal_cores: Option<&[i64]>,
     ) -> Result<Vec<i64>> {
         queries.check_time_window(self.get_cores().get_time_window())?;
@@ -98,7 +98,7 @@ impl SourcePredictor {
 /// The label of each of `queries`: -1 if it is excluded, `get_label` of its entry in `equal_rows`
 /// unless that is -1, and otherwise the result of `predict_row`, which also gets the upcoming rows.
 pub(crate) fn label_queries(
-    queries: Population,
+    queries: RowAttributes,
     equal_rows: Option<&[i64]>,
     get_label: impl Fn(usize) -> Option<i64>,
     mut predict_row: impl FnMut(usize, &mut dyn Iterator<Item = usize>) -> Result<i64>,
@@ -127,14 +127,14 @@ pub(crate) fn label_queries(
 
 /// Check the arguments that describe a fitted clustering.
 pub(crate) fn check_core_labels(
-    population: Population,
+    attributes: RowAttributes,
     labels: &[i64],
     is_core: &[bool],
 ) -> Result<()> {
-    population.check_length("labels", Some(labels))?;
-    population.check_length("is_core", Some(is_core))?;
+    attributes.check_length("labels", Some(labels))?;
+    attributes.check_length("is_core", Some(is_core))?;
     let is_invalid = |&row: &usize| is_core[row] && !(0..MAX_ROWS as i64).contains(&labels[row]);
-    let invalid_row = (0..population.rows).find(is_invalid);
+    let invalid_row = (0..attributes.rows).find(is_invalid);
     invalid_row.map_or(Ok(()), |row| Err(Error::Label { row, value: labels[row] }))
 }
 

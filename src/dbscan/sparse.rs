@@ -3,14 +3,14 @@
 
 use super::source::expand_seeds;
 use super::source_predict::{SourcePredictor, check_core_labels};
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::inverted::InvertedIndex;
 use crate::neighbor_sources::sparse::SparseSource;
 use crate::neighbor_sources::sparse_join::{
     PrefetchingSparseSource, SparseQueryLabeler, update_in_parallel,
 };
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::{Border, Clustering, Params, Result, Runner, SparseDataset, SparsePoints};
 
 impl SparseDataset<'_> {
@@ -19,15 +19,15 @@ impl SparseDataset<'_> {
     /// # Errors
     /// As for [`Self::validate`].
     pub fn cluster(&self, params: &Params, runner: Runner) -> Result<Clustering> {
-        self.population.check_length("may_be_core", params.may_be_core)?;
+        self.attributes.check_length("may_be_core", params.may_be_core)?;
         runner.run(self.estimate_self_join_work(), || {
             let is_eligible = |row| params.may_be_core.is_none_or(|mask| mask[row]);
-            let (index, duplicates) = self.build_index(|row| Some(is_eligible(row).into()))?;
+            let (index, merged_rows) = self.build_index(|row| Some(is_eligible(row).into()))?;
             let eligibility_mask =
-                buffer::collect_exact(duplicates.iter_first_rows().map(is_eligible));
-            let weights = self.sum_duplicate_weights(&duplicates);
+                buffer::collect_exact(merged_rows.iter_first_rows().map(is_eligible));
+            let weights = self.sum_merged_weights(&merged_rows);
             let mut seeds =
-                buffer::collect_exact(duplicates.iter_first_rows().zip(0..index.norms.len()));
+                buffer::collect_exact(merged_rows.iter_first_rows().zip(0..index.norms.len()));
             seeds.sort_unstable();
 
             // The queue can skip labeled rows only if it needs no distances, so the nearest cores
@@ -36,7 +36,7 @@ impl SparseDataset<'_> {
                 if params.border == Border::Nearest { Border::Noise } else { params.border };
             let mut result = expand_seeds(
                 &mut PrefetchingSparseSource::new(&index),
-                index.get_population(),
+                index.get_attributes(),
                 weights.as_table(),
                 &params.border(border).may_be_core(&eligibility_mask),
                 seeds.iter().map(|&(_, row)| row),
@@ -45,8 +45,8 @@ impl SparseDataset<'_> {
                 result.labels = label_nearest_borders(&index, &result, params)?;
             }
             Ok(Clustering {
-                labels: duplicates.scatter_values(&result.labels, -1, self.population.rows),
-                is_core: duplicates.scatter_values(&result.is_core, false, self.population.rows),
+                labels: merged_rows.scatter_values(&result.labels, -1, self.attributes.rows),
+                is_core: merged_rows.scatter_values(&result.is_core, false, self.attributes.rows),
                 clusters: result.clusters,
             })
         })
@@ -63,13 +63,14 @@ impl SparseDataset<'_> {
         params: &Params,
         runner: Runner,
     ) -> Result<SparsePredictor> {
-        check_core_labels(self.population, labels, is_core)?;
-        runner.run(self.points.entry_count() + self.population.rows, || {
-            let (index, duplicates) =
+        check_core_labels(self.attributes, labels, is_core)?;
+        runner.run(self.points.entry_count() + self.attributes.rows, || {
+            let (index, merged_rows) =
                 self.build_index(|row| is_core[row].then(|| labels[row] as u32))?;
-            let labels = buffer::collect_exact(duplicates.iter_first_rows().map(|row| labels[row]));
+            let labels =
+                buffer::collect_exact(merged_rows.iter_first_rows().map(|row| labels[row]));
             let is_core = buffer::from_fn(labels.len(), |_| true);
-            let cores = SourcePredictor::new(index.get_population(), &labels, &is_core, params)?;
+            let cores = SourcePredictor::new(index.get_attributes(), &labels, &is_core, params)?;
             Ok(SparsePredictor {
                 labeler: SparseQueryLabeler { index, skip_missing: self.skip_missing },
                 cores,
@@ -84,21 +85,26 @@ fn label_nearest_borders(
     cores: &Clustering,
     params: &Params,
 ) -> Result<Vec<i64>> {
-    let population = index.get_population();
-    let predictor = SourcePredictor::new(population, &cores.labels, &cores.is_core, params)?;
+    let attributes = index.get_attributes();
+    let predictor = SourcePredictor::new(attributes, &cores.labels, &cores.is_core, params)?;
     let mut labels = buffer::copy(&cores.labels);
     let create_source = || SparseSource::for_self_join(index);
-    update_in_parallel(&mut labels, Stage::UNREPORTED, create_source, |source, row, label| {
-        if !cores.is_core[row] {
-            *label = predictor.predict_row(
-                source,
-                row,
-                population.get_scope(row),
-                &mut std::iter::empty(),
-            )?;
-        }
-        Ok(())
-    })?;
+    update_in_parallel(
+        &mut labels,
+        ProgressShare::UNREPORTED,
+        create_source,
+        |source, row, label| {
+            if !cores.is_core[row] {
+                *label = predictor.predict_row(
+                    source,
+                    row,
+                    attributes.get_scope(row),
+                    &mut std::iter::empty(),
+                )?;
+            }
+            Ok(())
+        },
+    )?;
     Ok(labels)
 }
 
@@ -118,11 +124,11 @@ impl SparsePredictor {
     pub fn predict(
         &self,
         points: &SparsePoints,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
     ) -> Result<Vec<i64>> {
-        self.labeler.label_queries(points, population, runner, |source, row| {
-            self.cores.predict_row(source, row, population.get_scope(row), &mut std::iter::empty())
+        self.labeler.label_queries(points, attributes, runner, |source, row| {
+            self.cores.predict_row(source, row, attributes.get_scope(row), &mut std::iter::empty())
         })
     }
 }

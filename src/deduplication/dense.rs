@@ -4,19 +4,19 @@
 //! the visit order is split: the rows kept in its first part remove their duplicates from the
 //! second, whose other rows are then sparser.
 //!
-//! A *rank* is an index into the visit order.
+//! A *visit index* is an index into the visit order.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::pairs::list_neighbor_pairs;
 use super::{NearDuplicates, resolve_visit_order};
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::{IndexOptions, MAX_QUERY_ROWS, SpatialIndex};
 use crate::metric::embedding::EmbeddedPoints;
 use crate::neighbor_sources::dense::IndexNeighborSource;
 use crate::runtime::executor::check_cancelled_periodically;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
@@ -48,7 +48,7 @@ impl Dataset<'_> {
         runner.run(self.work(), || {
             let finder = DuplicateFinder {
                 embedded: self.embed()?,
-                population: self.population,
+                attributes: self.attributes,
                 options: IndexOptions {
                     eps: Some(eps),
                     algorithm,
@@ -59,7 +59,7 @@ impl Dataset<'_> {
                 matches: buffer::from_fn(row_count, |_| NO_MATCH.into()),
                 reduced_distances: buffer::zeroed(row_count),
             };
-            finder.decide_ranks(0..row_count, Stage::WHOLE_JOB);
+            finder.decide_visit_indices(0..row_count, ProgressShare::WHOLE_JOB);
             Ok(finder.collect_result(eps))
         })
     }
@@ -67,31 +67,35 @@ impl Dataset<'_> {
 
 struct DuplicateFinder<'a> {
     embedded: EmbeddedPoints<'a>,
-    population: Population<'a>,
+    attributes: RowAttributes<'a>,
     options: IndexOptions<'a>,
     order: Vec<u32>,
-    /// For each rank, the rank of the nearest kept row so far, and the bits of its distance.
+    /// For each visit index, the visit index of the nearest kept row so far, and the bits of its distance.
     matches: Vec<AtomicU32>,
     reduced_distances: Vec<AtomicU64>,
 }
 
 impl DuplicateFinder<'_> {
-    /// Decide `ranks`, which are already matched with all rows kept before them.
-    fn decide_ranks(&self, mut ranks: Range<usize>, stage: Stage) {
+    /// Decide `visit_indices`, which are already matched with all rows kept before them.
+    fn decide_visit_indices(&self, mut visit_indices: Range<usize>, progress: ProgressShare) {
         // Pairs may take about half as much memory as the rows.
         let max_pairs_per_row = 8 + self.embedded.columns() / 4;
-        let (stage_per_rank, mut previous_count) =
-            (stage.scale(1.0 / ranks.len() as f64), usize::MAX);
+        let (progress_per_visit_index, mut previous_count) =
+            (progress.scale(1.0 / visit_indices.len() as f64), usize::MAX);
         loop {
-            let (unmatched, stage) =
-                (self.list_ranks(ranks.clone(), false), stage_per_rank.scale(ranks.len() as f64));
+            let (unmatched, progress) = (
+                self.list_visit_indices(visit_indices.clone(), false),
+                progress_per_visit_index.scale(visit_indices.len() as f64),
+            );
             let max_pair_count = (unmatched.len() * max_pairs_per_row).max(MAX_UNSPLIT_ROWS.pow(2));
             let pair_count = self.estimate_pair_count(&unmatched);
             if pair_count <= max_pair_count as f64 {
-                let matched = self.list_ranks(ranks.clone(), true);
-                if self.decide_by_pairs(&unmatched, 2 * max_pair_count, stage) {
-                    let kept = unmatched.into_iter().filter(|&rank| !self.has_match(rank));
-                    return self.match_with_kept(&matched, &buffer::collect(ranks.len(), kept));
+                let matched = self.list_visit_indices(visit_indices.clone(), true);
+                if self.decide_by_pairs(&unmatched, 2 * max_pair_count, progress) {
+                    let kept =
+                        unmatched.into_iter().filter(|&visit_index| !self.has_match(visit_index));
+                    return self
+                        .match_with_kept(&matched, &buffer::collect(visit_indices.len(), kept));
                 }
             }
             // A prefix that is just sparse enough usually removes most rows. If not, halve.
@@ -103,63 +107,76 @@ impl DuplicateFinder<'_> {
             let middle = unmatched
                 [((unmatched.len() as f64 * share) as usize).max(MAX_UNSPLIT_ROWS / 2)]
                 as usize;
-            self.decide_ranks(
-                ranks.start..middle,
-                stage_per_rank.scale((middle - ranks.start) as f64),
+            self.decide_visit_indices(
+                visit_indices.start..middle,
+                progress_per_visit_index.scale((middle - visit_indices.start) as f64),
             );
-            let later = buffer::collect_exact(middle as u32..ranks.end as u32);
-            self.match_with_kept(&later, &self.list_ranks(ranks.start..middle, false));
-            (ranks.start, previous_count) = (middle, unmatched.len());
+            let later = buffer::collect_exact(middle as u32..visit_indices.end as u32);
+            self.match_with_kept(
+                &later,
+                &self.list_visit_indices(visit_indices.start..middle, false),
+            );
+            (visit_indices.start, previous_count) = (middle, unmatched.len());
         }
     }
 
-    fn has_match(&self, rank: u32) -> bool {
-        self.matches[rank as usize].load(Relaxed) != NO_MATCH
+    fn has_match(&self, visit_index: u32) -> bool {
+        self.matches[visit_index as usize].load(Relaxed) != NO_MATCH
     }
 
-    fn list_ranks(&self, ranks: Range<usize>, has_match: bool) -> Vec<u32> {
-        let selected =
-            ranks.clone().map(|rank| rank as u32).filter(|&rank| self.has_match(rank) == has_match);
-        buffer::collect(ranks.len(), selected)
+    fn list_visit_indices(&self, visit_indices: Range<usize>, has_match: bool) -> Vec<u32> {
+        let selected = visit_indices
+            .clone()
+            .map(|visit_index| visit_index as u32)
+            .filter(|&visit_index| self.has_match(visit_index) == has_match);
+        buffer::collect(visit_indices.len(), selected)
     }
 
-    /// An index whose row `i` is the row at `ranks[i]`.
-    fn build_index(&self, ranks: &[u32], is_self_join: bool) -> SpatialIndex<'_> {
-        let rows = buffer::gather(&self.order, ranks);
+    /// An index whose row `i` is the row at `visit_indices[i]`.
+    fn build_index(&self, visit_indices: &[u32], is_self_join: bool) -> SpatialIndex<'_> {
+        let rows = buffer::gather(&self.order, visit_indices);
         let options = IndexOptions { is_self_join, ..self.options };
         SpatialIndex::build(
             self.embedded.select(&rows),
-            self.population.select(&rows).as_population(),
+            self.attributes.select(&rows).as_attributes(),
             options,
         )
     }
 
-    /// The number of pairs of neighbors among `ranks`, from a sample.
-    fn estimate_pair_count(&self, ranks: &[u32]) -> f64 {
-        if ranks.len() <= MAX_UNSPLIT_ROWS {
+    /// The number of pairs of neighbors among `visit_indices`, from a sample.
+    fn estimate_pair_count(&self, visit_indices: &[u32]) -> f64 {
+        if visit_indices.len() <= MAX_UNSPLIT_ROWS {
             return 0.0;
         }
-        let sample: Vec<u32> =
-            sample_indices(ranks.len(), ranks.len().isqrt()).map(|index| ranks[index]).collect();
+        let sample: Vec<u32> = sample_indices(visit_indices.len(), visit_indices.len().isqrt())
+            .map(|index| visit_indices[index])
+            .collect();
         let index = self.build_index(&sample, true);
-        let pairs = list_neighbor_pairs(&Search::self_join(&index), usize::MAX, Stage::UNREPORTED);
-        pairs.unwrap_or_default().len() as f64 * (ranks.len() as f64 / sample.len() as f64).powi(2)
+        let pairs =
+            list_neighbor_pairs(&Search::self_join(&index), usize::MAX, ProgressShare::UNREPORTED);
+        pairs.unwrap_or_default().len() as f64
+            * (visit_indices.len() as f64 / sample.len() as f64).powi(2)
     }
 
-    /// Apply the greedy rule to `ranks`. It may return `false` if they have more than `max_pair_count`
+    /// Apply the greedy rule to `visit_indices`. It may return `false` if they have more than `max_pair_count`
     /// pairs.
-    fn decide_by_pairs(&self, ranks: &[u32], max_pair_count: usize, stage: Stage) -> bool {
-        let index = self.build_index(ranks, true);
+    fn decide_by_pairs(
+        &self,
+        visit_indices: &[u32],
+        max_pair_count: usize,
+        progress: ProgressShare,
+    ) -> bool {
+        let index = self.build_index(visit_indices, true);
         let search = Search::self_join(&index);
-        let Some(mut pairs) = list_neighbor_pairs(&search, max_pair_count, stage) else {
+        let Some(mut pairs) = list_neighbor_pairs(&search, max_pair_count, progress) else {
             // The sample misses neighbors that are close in the visit order, as in a track.
             let is_sequential = self.embedded.columns() <= MAX_SEQUENTIAL_COLUMNS;
             if is_sequential {
-                self.decide_sequentially(&search, ranks);
+                self.decide_sequentially(&search, visit_indices);
             }
             return is_sequential;
         };
-        let mut is_dropped = buffer::zeroed::<bool>(ranks.len());
+        let mut is_dropped = buffer::zeroed::<bool>(visit_indices.len());
         pairs.retain(|&pair| {
             let is_earlier_kept = !is_dropped[pair as u32 as usize];
             is_dropped[(pair >> 32) as usize] |= is_earlier_kept;
@@ -172,28 +189,28 @@ impl DuplicateFinder<'_> {
                 let later = (run[0] >> 32) as usize;
                 let matches = run.iter().map(|&pair| pair as u32 as usize).map(|earlier| {
                     (
-                        ranks[earlier],
+                        visit_indices[earlier],
                         search.distance.compute_reduced((rows, later), (rows, earlier)),
                     )
                 });
-                self.record_nearest(&search, ranks[later], matches);
+                self.record_nearest(&search, visit_indices[later], matches);
             }
         });
         true
     }
 
-    /// Apply the greedy rule to `ranks`, the rows of `search`, with one search for each kept row.
-    fn decide_sequentially(&self, search: &Search, ranks: &[u32]) {
+    /// Apply the greedy rule to `visit_indices`, the rows of `search`, with one search for each kept row.
+    fn decide_sequentially(&self, search: &Search, visit_indices: &[u32]) {
         let (mut source, mut neighbors) = (IndexNeighborSource::new(search, false), Vec::new());
-        let mut is_dropped = buffer::zeroed::<bool>(ranks.len());
+        let mut is_dropped = buffer::zeroed::<bool>(visit_indices.len());
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
-        for (row, &rank) in ranks.iter().enumerate() {
+        for (row, &visit_index) in visit_indices.iter().enumerate() {
             check_cancelled_periodically(row);
             if is_dropped[row] {
-                buffer::push(&mut dropped, rank);
+                buffer::push(&mut dropped, visit_index);
                 continue;
             }
-            buffer::push(&mut kept, rank);
+            buffer::push(&mut kept, visit_index);
             source.list_neighbors(row, &mut neighbors);
             neighbors.drain(..).for_each(|neighbor| is_dropped[neighbor.row as usize] = true);
         }
@@ -210,34 +227,42 @@ impl DuplicateFinder<'_> {
             let rows = buffer::gather(&self.order, queries);
             let points = index.sort_queries(
                 self.embedded.select(&rows),
-                self.population.select(&rows).as_population(),
+                self.attributes.select(&rows).as_attributes(),
             );
             let search = Search::join(&index, &points);
-            let (query_ranks, kept_ranks) =
+            let (query_visit_indices, kept_visit_indices) =
                 (points.sort_values(queries), index.points.sort_values(kept));
-            let criterion = NearestKept { finder: self, search: &search, query_ranks, kept_ranks };
-            find_best_matches(&search, &criterion, Stage::UNREPORTED);
+            let criterion = NearestKept {
+                finder: self,
+                search: &search,
+                query_visit_indices,
+                kept_visit_indices,
+            };
+            find_best_matches(&search, &criterion, ProgressShare::UNREPORTED);
         }
     }
 
-    fn get_match(&self, rank: u32) -> Option<(u32, f64)> {
-        let reduced = f64::from_bits(self.reduced_distances[rank as usize].load(Relaxed));
-        self.has_match(rank).then(|| (self.matches[rank as usize].load(Relaxed), reduced))
+    fn get_match(&self, visit_index: u32) -> Option<(u32, f64)> {
+        let reduced = f64::from_bits(self.reduced_distances[visit_index as usize].load(Relaxed));
+        self.has_match(visit_index)
+            .then(|| (self.matches[visit_index as usize].load(Relaxed), reduced))
     }
 
-    /// Keep the nearest of the previous match of `rank` and `matches`; on a tie, the earliest.
+    /// Keep the nearest of the previous match of `visit_index` and `matches`; on a tie, the earliest.
     fn record_nearest(
         &self,
         search: &Search,
-        rank: u32,
+        visit_index: u32,
         matches: impl Iterator<Item = (u32, f64)>,
     ) {
         let get_key = |&(kept, reduced): &(u32, f64)| {
             (search.distance.reduced_to_distance(reduced).to_bits(), kept)
         };
-        if let Some((kept, reduced)) = matches.chain(self.get_match(rank)).min_by_key(get_key) {
-            self.matches[rank as usize].store(kept, Relaxed);
-            self.reduced_distances[rank as usize].store(reduced.to_bits(), Relaxed);
+        if let Some((kept, reduced)) =
+            matches.chain(self.get_match(visit_index)).min_by_key(get_key)
+        {
+            self.matches[visit_index as usize].store(kept, Relaxed);
+            self.reduced_distances[visit_index as usize].store(reduced.to_bits(), Relaxed);
         }
     }
 
@@ -245,8 +270,8 @@ impl DuplicateFinder<'_> {
         let distance = crate::metric::distance::ExactDistance::for_eps(self.embedded.metric, eps);
         let mut duplicate_of = buffer::from_fn(self.order.len(), |row| row as i64);
         let mut distances = buffer::zeroed(self.order.len());
-        for (rank, &row) in (0..).zip(&self.order) {
-            if let Some((kept, reduced)) = self.get_match(rank) {
+        for (visit_index, &row) in (0..).zip(&self.order) {
+            if let Some((kept, reduced)) = self.get_match(visit_index) {
                 duplicate_of[row as usize] = self.order[kept as usize].into();
                 distances[row as usize] = distance.reduced_to_distance(reduced);
             }
@@ -259,24 +284,25 @@ struct NearestKept<'a> {
     finder: &'a DuplicateFinder<'a>,
     search: &'a Search<'a>,
     /// These two are by sorted index.
-    query_ranks: Vec<u32>,
-    kept_ranks: Vec<u32>,
+    query_visit_indices: Vec<u32>,
+    kept_visit_indices: Vec<u32>,
 }
 
 impl MatchCriterion for NearestKept<'_> {
     fn get_initial_threshold(&self, query: usize) -> f64 {
-        let previous = self.finder.get_match(self.query_ranks[query]);
+        let previous = self.finder.get_match(self.query_visit_indices[query]);
         previous.map_or(self.search.threshold, |(_, reduced)| reduced)
     }
 
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64> {
         let distance = self.search.distance;
-        let is_earlier = self.kept_ranks[reference] < self.query_ranks[query];
+        let is_earlier = self.kept_visit_indices[reference] < self.query_visit_indices[query];
         is_earlier.then(|| distance.overestimate_reduced(distance.convert_level(max_distance)))
     }
 
     fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>) {
-        let matches = matches.map(|(reference, reduced)| (self.kept_ranks[reference], reduced));
-        self.finder.record_nearest(self.search, self.query_ranks[query], matches);
+        let matches =
+            matches.map(|(reference, reduced)| (self.kept_visit_indices[reference], reduced));
+        self.finder.record_nearest(self.search, self.query_visit_indices[query], matches);
     }
 }

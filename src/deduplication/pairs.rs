@@ -2,20 +2,24 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
-use crate::search::{PairMasks, Search, Traversal};
+use crate::search::{Search, TileComparison, Traversal};
 use crate::util::mask::LaneMask;
 use crate::util::radix_sort::{Bits, sort};
 
 /// Each pair of neighbors as `later_row << 32 | earlier_row`, in ascending order of the later row.
 /// `None` if there are more than `max_count`.
-pub fn list_neighbor_pairs(search: &Search, max_count: usize, stage: Stage) -> Option<Vec<u64>> {
+pub fn list_neighbor_pairs(
+    search: &Search,
+    max_count: usize,
+    progress: ProgressShare,
+) -> Option<Vec<u64>> {
     let pair_count = AtomicUsize::new(0);
     let mut task_pairs =
         buffer::collect_exact((0..search.layout().tasks().count()).map(|_| Vec::new()));
-    search.for_each_tile_range(stage, &mut task_pairs, |traversal, tiles, pairs| {
-        let mut masks = PairMasks::default();
+    search.for_each_tile_range(progress, &mut task_pairs, |traversal, tiles, pairs| {
+        let mut masks = TileComparison::default();
         vectorized!(simd => {
             let mut visit_tile = infer_visitor(#[inline(always)] |traversal, other, lanes| {
                 if pair_count.load(Relaxed) > max_count {

@@ -2,7 +2,7 @@
 //! offers itself to its neighbors that are visited later.
 
 use super::{NearDuplicates, resolve_visit_order};
-use crate::data::attributes::{NeighborScope, Population};
+use crate::data::attributes::{NeighborScope, RowAttributes};
 use crate::neighbor_sources::interface::{
     NeighborCollector, NeighborList, NeighborSource, Neighbour,
 };
@@ -18,25 +18,25 @@ use crate::{NO_GROUP, Params, Result, Runner, SparseDataset};
 /// memory runs out.
 ///
 /// # Panics
-/// If the source returns a row index outside `population`.
+/// If the source returns a row index outside `attributes`.
 pub fn find_duplicates(
     source: &mut (impl NeighborSource + ?Sized),
-    population: Population,
+    attributes: RowAttributes,
     eps: f64,
     visit_order: Option<&[u32]>,
 ) -> Result<NearDuplicates> {
     Params::new(eps, 1)?;
     executor::catch_error(|| {
-        let order = resolve_visit_order(visit_order, population.rows)?;
-        let mut matches = Matches::new(&order);
+        let order = resolve_visit_order(visit_order, attributes.rows)?;
+        let mut matches = NearestKeptRows::new(&order);
         let mut rows =
-            order.iter().map(|&row| row as usize).filter(|&row| population.group(row) != NO_GROUP);
+            order.iter().map(|&row| row as usize).filter(|&row| attributes.group(row) != NO_GROUP);
         while let Some(row) = rows.next() {
             executor::check_cancelled();
-            let scope = population.get_scope(row);
-            let mut query = Query {
+            let scope = attributes.get_scope(row);
+            let mut query = RowVisit {
                 matches: &mut matches,
-                population,
+                attributes,
                 eps,
                 row,
                 scope,
@@ -68,14 +68,15 @@ impl SparseDataset<'_> {
         Params::new(eps, 1)?;
         runner.run(self.estimate_self_join_work(), || {
             let mut matches =
-                Matches::new(&resolve_visit_order(visit_order, self.population.rows)?);
-            let (index, duplicates) = self.build_index(|_| Some(0))?;
+                NearestKeptRows::new(&resolve_visit_order(visit_order, self.attributes.rows)?);
+            let (index, merged_rows) = self.build_index(|_| Some(0))?;
             // Of equal rows only the first visited can be kept.
-            let get_rank = |&row: &u32| matches.ranks[row as usize];
-            let first_rows =
-                duplicates.iter_sets().filter_map(|set| set.iter().copied().min_by_key(get_rank));
+            let get_visit_index = |&row: &u32| matches.visit_indices[row as usize];
+            let first_rows = merged_rows
+                .iter_sets()
+                .filter_map(|set| set.iter().copied().min_by_key(get_visit_index));
             let mut queries = buffer::collect(index.rows.row_count(), first_rows.zip(0..));
-            parallel::sort_by_key(&mut queries, |(row, _)| get_rank(row));
+            parallel::sort_by_key(&mut queries, |(row, _)| get_visit_index(row));
 
             let mut source = PrefetchingSparseSource::new(&index);
             for (number, &(row, set)) in queries.iter().enumerate() {
@@ -95,7 +96,7 @@ impl SparseDataset<'_> {
                 };
                 source.visit_neighbors(set, &mut upcoming.map(|query| query.1), &mut list)?;
                 for neighbor in list.neighbors {
-                    for &other in duplicates.get_set(neighbor.row as usize) {
+                    for &other in merged_rows.get_set(neighbor.row as usize) {
                         matches.offer_match(other as usize, row as usize, neighbor.distance);
                     }
                 }
@@ -106,19 +107,19 @@ impl SparseDataset<'_> {
 }
 
 /// For each row, the nearest earlier kept row so far.
-struct Matches {
+struct NearestKeptRows {
     /// The index of each row in the visit order.
-    ranks: Vec<u32>,
+    visit_indices: Vec<u32>,
     result: NearDuplicates,
 }
 
-impl Matches {
+impl NearestKeptRows {
     fn new(order: &[u32]) -> Self {
-        let mut ranks = buffer::zeroed(order.len());
-        (0..).zip(order).for_each(|(rank, &row)| ranks[row as usize] = rank);
+        let mut visit_indices = buffer::zeroed(order.len());
+        (0..).zip(order).for_each(|(visit_index, &row)| visit_indices[row as usize] = visit_index);
         let duplicate_of = buffer::from_fn(order.len(), |row| row as i64);
         Self {
-            ranks,
+            visit_indices,
             result: NearDuplicates { duplicate_of, distances: buffer::zeroed(order.len()) },
         }
     }
@@ -131,9 +132,10 @@ impl Matches {
     /// Match `row` with `kept_row`, if that is earlier than `row` and better than its match so far.
     fn offer_match(&mut self, row: usize, kept_row: usize, distance: f64) {
         let NearDuplicates { duplicate_of, distances } = &self.result;
-        let rank = self.ranks[kept_row];
-        let is_better = (distance, rank) < (distances[row], self.ranks[duplicate_of[row] as usize]);
-        if rank < self.ranks[row] && (self.is_kept(row) || is_better) {
+        let visit_index = self.visit_indices[kept_row];
+        let is_better = (distance, visit_index)
+            < (distances[row], self.visit_indices[duplicate_of[row] as usize]);
+        if visit_index < self.visit_indices[row] && (self.is_kept(row) || is_better) {
             (self.result.duplicate_of[row], self.result.distances[row]) =
                 (kept_row as i64, distance);
         }
@@ -141,16 +143,16 @@ impl Matches {
 }
 
 /// The visit of one row, whose own distances may be below those from the earlier kept rows.
-struct Query<'a> {
-    matches: &'a mut Matches,
-    population: Population<'a>,
+struct RowVisit<'a> {
+    matches: &'a mut NearestKeptRows,
+    attributes: RowAttributes<'a>,
     eps: f64,
     row: usize,
     scope: NeighborScope,
     later_neighbors: Vec<Neighbour>,
 }
 
-impl Query<'_> {
+impl RowVisit<'_> {
     fn offer_to_later_neighbors(self) {
         if self.matches.is_kept(self.row) {
             for neighbor in self.later_neighbors {
@@ -160,14 +162,14 @@ impl Query<'_> {
     }
 }
 
-impl NeighborCollector for Query<'_> {
+impl NeighborCollector for RowVisit<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         for &neighbor in neighbors {
             let row = neighbor.row as usize;
-            if !self.population.is_in_scope(row, &self.scope) {
+            if !self.attributes.is_in_scope(row, &self.scope) {
                 continue;
             }
-            if self.matches.ranks[row] > self.matches.ranks[self.row] {
+            if self.matches.visit_indices[row] > self.matches.visit_indices[self.row] {
                 buffer::push(&mut self.later_neighbors, neighbor);
             } else if self.matches.is_kept(row) {
                 self.matches.offer_match(self.row, row, neighbor.distance);
@@ -181,7 +183,8 @@ impl NeighborCollector for Query<'_> {
 
     /// A pair matters only if its earlier row is kept.
     fn is_relevant(&self, row: usize, _min_distance: f64) -> bool {
-        let earlier_row = std::cmp::min_by_key(row, self.row, |&row| self.matches.ranks[row]);
+        let earlier_row =
+            std::cmp::min_by_key(row, self.row, |&row| self.matches.visit_indices[row]);
         row != self.row && self.matches.is_kept(earlier_row)
     }
 }

@@ -12,8 +12,8 @@ use bytemuck::Zeroable;
 use super::Edge;
 use super::edge_search::{EdgeSearch, NO_COMPONENT};
 use super::neighbor_lists::NeighborLists;
-use crate::data::attributes::Population;
-use crate::runtime::progress::Stage;
+use crate::data::attributes::RowAttributes;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
 use crate::search::Search;
 use crate::util::mask::LANES;
@@ -94,8 +94,8 @@ impl<'a> Boruvka<'a> {
     pub fn find_forest(
         mut self,
         lists: Option<&NeighborLists>,
-        population: Population,
-        mut stage: Stage,
+        attributes: RowAttributes,
+        mut progress: ProgressShare,
         edges: &mut Vec<Edge>,
     ) {
         let references = self.search.references;
@@ -108,10 +108,10 @@ impl<'a> Boruvka<'a> {
         let min_core_distances = references.bvh.reduce_nodes(find_min_core_distance, f64::min);
         loop {
             // The number of rounds is unknown, so each takes a share of what remains.
-            let round_stage;
-            [round_stage, stage] = stage.split([0.25, 0.75]);
+            let round_progress;
+            [round_progress, progress] = progress.split([0.25, 0.75]);
             self.reuse_known_edges(lists);
-            EdgeSearch::new(&self, &min_core_distances).run(population, round_stage);
+            EdgeSearch::new(&self, &min_core_distances).run(attributes, round_progress);
             let previous_count = edges.len();
             self.merge_components(edges);
             if edges.len() == previous_count {

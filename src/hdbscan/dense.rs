@@ -7,7 +7,7 @@ use crate::core_distances::dense::CoreDistanceSearch;
 use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::search::candidates::NeighborRank;
 use crate::search::{Search, knn};
 use crate::util::mask::LANES;
@@ -30,23 +30,23 @@ impl Dataset<'_> {
         runner: Runner,
     ) -> Result<Hierarchy> {
         runner.run(self.validate_core_distances(min_samples)?.saturating_mul(4), || {
-            let [index_stage, core_stage, forest_stage, _] =
-                Stage::WHOLE_JOB.split([0.05, 0.4, 0.45, 0.1]);
+            let [index_progress, core_progress, forest_progress, _] =
+                ProgressShare::WHOLE_JOB.split([0.05, 0.4, 0.45, 0.1]);
             let merge_rule = Some(MergeRule::new(min_samples));
             let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
-            let index = SpatialIndex::build(self.embed()?, self.population, options);
-            index_stage.finish();
+            let index = SpatialIndex::build(self.embed()?, self.attributes, options);
+            index_progress.finish();
 
             let search = Search::self_join(&index);
             let weights =
-                index.get_weights(self.population).map(|weights| index.points.sort_values(weights));
+                index.get_weights(self.attributes).map(|weights| index.points.sort_values(weights));
             let rank = NeighborRank { min_samples, weights: weights.as_deref() };
-            let (reduced, lists) = find_core_distances(&search, rank, core_stage);
+            let (reduced, lists) = find_core_distances(&search, rank, core_progress);
             let mut edges = buffer::collect(self.points.rows(), []);
             Boruvka::new(&search, &reduced).find_forest(
                 lists.as_ref(),
-                self.population,
-                forest_stage,
+                self.attributes,
+                forest_progress,
                 &mut edges,
             );
 
@@ -57,7 +57,7 @@ impl Dataset<'_> {
             index.fill_merged_rows(&mut core_distances);
             edges.extend(connect_merged_rows(&index, &core_distances));
             drop((index, reduced, lists));
-            Hierarchy::from_population(core_distances, edges, self.population)
+            Hierarchy::from_attributes(core_distances, edges, self.attributes)
         })
     }
 }
@@ -67,7 +67,7 @@ impl Dataset<'_> {
 fn find_core_distances(
     search: &Search,
     rank: NeighborRank,
-    stage: Stage,
+    progress: ProgressShare,
 ) -> (Vec<f64>, Option<NeighborLists>) {
     let layout = search.layout();
     let mut search_rank = rank;
@@ -83,7 +83,7 @@ fn find_core_distances(
     let writers = lists.iter_mut().flat_map(|lists| lists.create_writers(layout)).map(Some);
     let outputs = layout.split(&mut reduced, 1).zip(writers.chain(std::iter::repeat_with(|| None)));
     let task = CoreDistanceSearch { search, rank, search_rank, query_mask: None };
-    task.run(stage, outputs, |(out, writer), tile, reduced, neighbors| {
+    task.run(progress, outputs, |(out, writer), tile, reduced, neighbors| {
         let lane_count = layout.range(tile).len();
         let out = out.split_off_mut(..lane_count).expect("the task holds the tile");
         out.copy_from_slice(&reduced[..lane_count]);
@@ -97,7 +97,7 @@ fn find_core_distances(
 /// An edge from each row that the index merged to its equal representative.
 fn connect_merged_rows(index: &SpatialIndex, core_distances: &[f64]) -> impl Iterator<Item = Edge> {
     let representatives =
-        index.duplicates.iter().flat_map(|duplicates| (0..).zip(&duplicates.representatives));
+        index.merged_rows.iter().flat_map(|merged_rows| (0..).zip(&merged_rows.representatives));
     representatives.filter(|&(row, &representative)| row != representative).map(
         |(row, &representative)| Edge {
             rows: [row, representative],

@@ -3,11 +3,11 @@
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 
 use super::boruvka::Boruvka;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::MAX_QUERY_ROWS;
 use crate::index::bvh::Node;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::search::candidates::Candidate;
 use crate::search::knn::{find_below, get_strict_threshold};
@@ -53,7 +53,7 @@ impl<'a> EdgeSearch<'a> {
         }
     }
 
-    pub fn run(&self, population: Population, stage: Stage) {
+    pub fn run(&self, attributes: RowAttributes, progress: ProgressShare) {
         let (search, index) = (self.state.search, self.state.search.index);
         let layout = search.layout();
         if index.config.storage.is_quantized() {
@@ -65,25 +65,25 @@ impl<'a> EdgeSearch<'a> {
             if 2 * points.len() < layout.rows.len() {
                 for batch in points.chunks(MAX_QUERY_ROWS) {
                     let queries =
-                        index.sort_own_rows(&buffer::gather(&layout.rows, batch), population);
-                    let batch_stage = stage.scale(batch.len() as f64 / points.len() as f64);
+                        index.sort_own_rows(&buffer::gather(&layout.rows, batch), attributes);
+                    let batch_progress = progress.scale(batch.len() as f64 / points.len() as f64);
                     let sorted_batch = queries.sort_values(batch);
                     self.search_tiles(
                         &Search::join(index, &queries),
-                        batch_stage,
+                        batch_progress,
                         Some(&sorted_batch),
                     );
                 }
                 return;
             }
         }
-        self.search_tiles(search, stage, None);
+        self.search_tiles(search, progress, None);
     }
 
     /// Unless `search` is a self-join, `points` has each query's sorted index among the references.
-    fn search_tiles(&self, search: &Search, stage: Stage, points: Option<&[u32]>) {
+    fn search_tiles(&self, search: &Search, progress: ProgressShare, points: Option<&[u32]>) {
         let get_point = |query: usize| points.map_or(query as u32, |points| points[query]);
-        search.for_each_tile_range(stage, std::iter::repeat(()), |traversal, tiles, ()| {
+        search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
             let mut distances = DistanceBounds::default();
             vectorized!(simd => for tile in tiles {
                 let range = search.layout().range(tile);
@@ -109,18 +109,18 @@ impl<'a> EdgeSearch<'a> {
         let state = self.state;
         let zero_lanes = traversal.search().queries.get_zero_lanes(traversal.query_tile());
         let mut query = QueryLanes::new(state, points, lanes, zero_lanes);
-        let mut open_lanes = query.update_thresholds(simd, traversal);
-        traversal.start_with_query_tile(open_lanes);
+        let mut undecided_lanes = query.update_thresholds(simd, traversal);
+        traversal.start_with_query_tile(undecided_lanes);
         while let Some((tile, near_lanes)) = traversal.next_nearest_tile(
             #[inline(always)]
-            |node| open_lanes & self.filter_node(simd, &query, node),
+            |node| undecided_lanes & self.filter_node(simd, &query, node),
         ) {
             let improved_lanes =
                 self.visit_tile(simd, traversal, (tile, near_lanes), &mut query, distances);
             if !improved_lanes.is_empty() {
                 query.share_upper_bounds(simd, improved_lanes);
-                open_lanes = query.update_thresholds(simd, traversal);
-                if open_lanes.is_empty() {
+                undecided_lanes = query.update_thresholds(simd, traversal);
+                if undecided_lanes.is_empty() {
                     break;
                 }
             }
@@ -169,7 +169,7 @@ impl<'a> EdgeSearch<'a> {
         if slots.is_empty() {
             return improved_lanes;
         }
-        for slot in traversal.measure(lanes, tile, slots, None, distances).iter() {
+        for slot in traversal.bound_distances(lanes, tile, slots, None, distances).iter() {
             let lower =
                 if search.is_exact() { &distances.upper[slot] } else { &distances.lower[slot] };
             let mut weights = query.bound_weights(simd, lower, core_distances[slot]);
@@ -184,7 +184,7 @@ impl<'a> EdgeSearch<'a> {
                         upper: distances.upper[slot][lane],
                         sorted_index: target,
                     };
-                    weights[lane] = state.compute_weight(
+                    weights[lane] = state.compute_mutual_reachability(
                         query.points[lane] as usize,
                         candidate,
                         query.upper_bounds[lane],
@@ -202,7 +202,12 @@ impl<'a> EdgeSearch<'a> {
 impl Boruvka<'_> {
     /// The weight of the edge from `point` to `candidate`, or any value from `bound` up if it is
     /// not below `bound`.
-    pub fn compute_weight(&self, point: usize, candidate: Candidate, bound: f64) -> f64 {
+    pub fn compute_mutual_reachability(
+        &self,
+        point: usize,
+        candidate: Candidate,
+        bound: f64,
+    ) -> f64 {
         let target = candidate.sorted_index as usize;
         let core_distance = self.core_distances[point].max(self.core_distances[target]);
         let (mut lower, mut upper) = (candidate.lower, candidate.upper);
@@ -299,11 +304,11 @@ impl QueryLanes {
     /// Returns the lanes that may still find a lighter edge.
     #[inline(always)]
     fn update_thresholds<S: Simd>(&self, simd: S, traversal: &mut Traversal) -> LaneMask {
-        let open_lanes = find_below(simd, &self.lower_bounds, &self.upper_bounds);
+        let undecided_lanes = find_below(simd, &self.lower_bounds, &self.upper_bounds);
         let mut bounds = [0.0; LANES];
-        assign_lanes(simd, &mut bounds, open_lanes, &self.upper_bounds);
+        assign_lanes(simd, &mut bounds, undecided_lanes, &self.upper_bounds);
         traversal.set_thresholds(&std::array::from_fn(|lane| get_strict_threshold(bounds[lane])));
-        open_lanes
+        undecided_lanes
     }
 }
 

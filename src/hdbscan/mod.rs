@@ -31,7 +31,7 @@ pub use self::params::{HdbscanParams, SelectionMethod};
 pub use self::predict::{HdbscanModel, HdbscanPredictor};
 use self::selection::Selection;
 pub use self::tree_export::ClusterTree;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::{Clustering, Error, NO_GROUP, Params, Result, Runner};
 
 /// The DBSCAN clusters of a data set, without borders, for every `eps`.
@@ -71,7 +71,7 @@ impl Hierarchy {
     /// # Errors
     /// If the array lengths differ; a core distance or a weight is negative; an edge has an invalid
     /// or excluded row, joins two groups, has a level below a core distance of its rows or closes a
-    /// cycle; memory runs out; or the runner's watcher cancels.
+    /// cycle; memory runs out; or the progress callback cancels.
     pub fn new(
         core_distances: Vec<f64>,
         edges: Vec<Edge>,
@@ -128,7 +128,7 @@ impl Hierarchy {
         self.weights.as_deref()
     }
 
-    /// The group code of each row, if the rows are grouped.
+    /// The group id of each row, if the rows are grouped.
     #[must_use]
     pub fn groups(&self) -> Option<&[u32]> {
         self.groups.as_deref()
@@ -137,7 +137,7 @@ impl Hierarchy {
     /// Select clusters by HDBSCAN.
     ///
     /// # Errors
-    /// If memory runs out or the runner's watcher cancels.
+    /// If memory runs out or the progress callback cancels.
     pub fn extract_hdbscan(
         &self,
         params: &HdbscanParams,
@@ -156,7 +156,7 @@ impl Hierarchy {
     /// The condensed tree from which [`Self::extract_hdbscan`] selects, for plotting.
     ///
     /// # Errors
-    /// If memory runs out or the runner's watcher cancels.
+    /// If memory runs out or the progress callback cancels.
     pub fn extract_cluster_tree(
         &self,
         params: &HdbscanParams,
@@ -171,7 +171,7 @@ impl Hierarchy {
     /// The result of DBSCAN at `eps` with [`Border::Noise`](crate::Border::Noise).
     ///
     /// # Errors
-    /// If `eps` is not positive, memory runs out or the runner's watcher cancels.
+    /// If `eps` is not positive, memory runs out or the progress callback cancels.
     pub fn extract_dbscan(&self, eps: f64, runner: Runner) -> Result<Clustering> {
         Params::new(eps, 1)?;
         runner.run(self.row_count(), || Ok(cut::cut_at_level(self, eps)))
@@ -182,7 +182,7 @@ impl Hierarchy {
     /// rows merge at infinity. Merges of equal level are ordered by their first rows.
     ///
     /// # Errors
-    /// If memory runs out or the runner's watcher cancels.
+    /// If memory runs out or the progress callback cancels.
     pub fn to_linkage(&self, runner: Runner) -> Result<Vec<[f64; 4]>> {
         runner.run(self.row_count(), || linkage::build_linkage(self))
     }
@@ -199,7 +199,7 @@ fn validate_rows(
     weights: Option<&[f64]>,
     groups: Option<&[u32]>,
 ) -> Result<()> {
-    Population::new(core_distances.len(), weights, groups)?;
+    RowAttributes::new(core_distances.len(), weights, groups)?;
     if let Some(&value) = core_distances.iter().find(|&&distance| distance < 0.0) {
         return Err(Error::Parameter { name: "core_distances", expected: "non-negative", value });
     }

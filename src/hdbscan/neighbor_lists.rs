@@ -67,7 +67,7 @@ impl NeighborLists {
             }
             let mut weight = candidate.lower.max(state.core_distances[target]).max(lower_bound);
             if weight < bound {
-                weight = state.compute_weight(point, candidate, bound);
+                weight = state.compute_mutual_reachability(point, candidate, bound);
             }
             if weight < bound {
                 bound = weight;

@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::core_distances::dense::CoreDistanceSearch;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::merged_rows::MergeRule;
 use crate::index::points::IndexedPoints;
 use crate::index::queries::QueryLabeler;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
 use crate::search::candidates::NeighborRank;
@@ -29,9 +29,9 @@ pub struct HdbscanModel<'a> {
 }
 
 impl HdbscanModel<'_> {
-    pub(crate) fn validate(&self, population: Population) -> Result<()> {
-        population.check_length("core_distances", Some(self.core_distances))?;
-        population.check_length("labels", Some(self.labels))?;
+    pub(crate) fn validate(&self, attributes: RowAttributes) -> Result<()> {
+        attributes.check_length("core_distances", Some(self.core_distances))?;
+        attributes.check_length("labels", Some(self.labels))?;
         let valid_labels = -1..self.reachability_thresholds.len() as i64;
         match self.labels.iter().position(|label| !valid_labels.contains(label)) {
             Some(row) => Err(Error::Label { row, value: self.labels[row] }),
@@ -63,7 +63,7 @@ impl Dataset<'_> {
         algorithm: Algorithm,
         runner: Runner,
     ) -> Result<HdbscanPredictor> {
-        model.validate(self.population)?;
+        model.validate(self.attributes)?;
         runner.run(self.validate_core_distances(model.min_samples)?, || {
             let merge_rule = MergeRule { visits_ties: true, ..MergeRule::new(model.min_samples) };
             let options = IndexOptions {
@@ -74,14 +74,14 @@ impl Dataset<'_> {
             };
             let index = SpatialIndex::build(
                 self.embed_points(self.points.to_owned())?,
-                self.population,
+                self.attributes,
                 options,
             );
             Ok(HdbscanPredictor {
                 labeler: QueryLabeler::new(self),
                 min_samples: model.min_samples,
                 weights: index
-                    .get_weights(self.population)
+                    .get_weights(self.attributes)
                     .map(|weights| index.points.sort_values(weights)),
                 core_distances: index.points.sort_values(model.core_distances),
                 labels: index.points.sort_values(model.labels),
@@ -97,39 +97,39 @@ impl HdbscanPredictor {
     /// that of the fitted row of least mutual reachability, if that is within the cluster's threshold.
     ///
     /// # Errors
-    /// As for [`Predictor::predict_population`](crate::Predictor::predict_population).
+    /// As for [`Predictor::predict_with_attributes`](crate::Predictor::predict_with_attributes).
     pub fn predict(
         &self,
         points: &Points,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
     ) -> Result<Vec<i64>> {
         self.labeler.label_queries(
             &self.index,
             points,
-            population,
+            attributes,
             runner,
-            |queries, codes, stage| {
+            |queries, packed_labels, progress| {
                 let search = Search::join(&self.index, queries);
-                let [core_stage, match_stage] = stage.split([0.5, 0.5]);
+                let [core_progress, match_progress] = progress.split([0.5, 0.5]);
                 let criterion = LeastReachability {
                     predictor: self,
                     search: &search,
-                    core_distances: self.find_core_distances(&search, core_stage),
+                    core_distances: self.find_core_distances(&search, core_progress),
                     max_reachability: self
                         .reachability_thresholds
                         .iter()
                         .copied()
                         .fold(0.0, f64::max),
-                    codes,
+                    packed_labels,
                 };
-                find_best_matches(&search, &criterion, match_stage);
+                find_best_matches(&search, &criterion, match_progress);
             },
         )
     }
 
     /// The core distances of the queries, each of which counts itself with weight 1.
-    fn find_core_distances(&self, search: &Search, stage: Stage) -> Vec<f64> {
+    fn find_core_distances(&self, search: &Search, progress: ProgressShare) -> Vec<f64> {
         let mut distances = buffer::zeroed(search.layout().rows.len());
         if self.min_samples > 1 {
             let rank = NeighborRank {
@@ -137,13 +137,17 @@ impl HdbscanPredictor {
                 weights: self.weights.as_deref(),
             };
             let task = CoreDistanceSearch { search, rank, search_rank: rank, query_mask: None };
-            task.run(stage, search.layout().split(&mut distances, 1), |out, tile, reduced, _| {
-                let out =
-                    out.split_off_mut(..search.layout().range(tile).len()).unwrap_or_default();
-                out.iter_mut()
-                    .zip(reduced)
-                    .for_each(|(out, &reduced)| *out = search.distance.convert_level(reduced));
-            });
+            task.run(
+                progress,
+                search.layout().split(&mut distances, 1),
+                |out, tile, reduced, _| {
+                    let out =
+                        out.split_off_mut(..search.layout().range(tile).len()).unwrap_or_default();
+                    out.iter_mut()
+                        .zip(reduced)
+                        .for_each(|(out, &reduced)| *out = search.distance.convert_level(reduced));
+                },
+            );
         }
         distances
     }
@@ -155,7 +159,7 @@ struct LeastReachability<'a> {
     core_distances: Vec<f64>,
     /// No cluster accepts a greater mutual reachability.
     max_reachability: f64,
-    codes: &'a [AtomicU32],
+    packed_labels: &'a [AtomicU32],
 }
 
 impl LeastReachability<'_> {
@@ -214,7 +218,8 @@ impl MatchCriterion for LeastReachability<'_> {
                 f64::from_bits(bits) <= self.predictor.reachability_thresholds[label as usize]
             })
         {
-            self.codes[self.search.layout().rows[query] as usize].store(label as u32 + 1, Relaxed);
+            self.packed_labels[self.search.layout().rows[query] as usize]
+                .store(label as u32 + 1, Relaxed);
         }
     }
 }

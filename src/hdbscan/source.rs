@@ -9,7 +9,7 @@ use super::edges::sort_edges;
 use super::{Edge, Hierarchy};
 use crate::Result;
 use crate::core_distances::source::compute_k_distances;
-use crate::data::attributes::{NeighborScope, Population};
+use crate::data::attributes::{NeighborScope, RowAttributes};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
 
@@ -20,46 +20,46 @@ use crate::runtime::{buffer, executor};
 /// As for [`compute_k_distances`].
 ///
 /// # Panics
-/// If the source returns a row index outside `population`.
+/// If the source returns a row index outside `attributes`.
 pub fn build_hierarchy(
     source: &mut (impl NeighborSource + ?Sized),
-    population: Population,
+    attributes: RowAttributes,
     min_samples: u64,
 ) -> Result<Hierarchy> {
     source.set_pass_count(2);
-    let mut core_distances = compute_k_distances(source, population, min_samples)?;
+    let mut core_distances = compute_k_distances(source, attributes, min_samples)?;
     core_distances.iter_mut().for_each(|distance| *distance = distance.clamp(0.0, f64::INFINITY));
     executor::catch_error(|| {
-        let cores = (0..population.rows).filter(|&row| core_distances[row].is_finite());
-        let mut cores = buffer::collect(population.rows, cores);
+        let cores = (0..attributes.rows).filter(|&row| core_distances[row].is_finite());
+        let mut cores = buffer::collect(attributes.rows, cores);
         // In sorted data each row would improve the edges of all later rows, so scramble the order.
         cores.sort_unstable_by_key(|&row| (row as u32).wrapping_mul(0x9E37_79B9));
-        let mut forest = StreamingForest::new(population, &core_distances);
+        let mut forest = StreamingForest::new(attributes, &core_distances);
         for (index, &row) in cores.iter().enumerate() {
             executor::check_cancelled();
-            (forest.query, forest.scope) = (row, population.get_scope(row));
+            (forest.query, forest.scope) = (row, attributes.get_scope(row));
             source.visit_neighbors(row, &mut cores[index + 1..].iter().copied(), &mut forest)?;
         }
         forest.reduce_edges();
         let edges = forest.edges;
-        Hierarchy::from_population(core_distances, edges, population)
+        Hierarchy::from_attributes(core_distances, edges, attributes)
     })
 }
 
 impl Hierarchy {
-    pub(super) fn from_population(
+    pub(super) fn from_attributes(
         core_distances: Vec<f64>,
         edges: Vec<Edge>,
-        population: Population,
+        attributes: RowAttributes,
     ) -> Result<Self> {
         let (weights, groups) =
-            (population.weights.map(buffer::copy), population.groups.map(buffer::copy));
+            (attributes.weights.map(buffer::copy), attributes.groups.map(buffer::copy));
         Self::from_forest(core_distances, edges, weights, groups)
     }
 }
 
 struct StreamingForest<'a> {
-    population: Population<'a>,
+    attributes: RowAttributes<'a>,
     core_distances: &'a [f64],
     query: usize,
     scope: NeighborScope,
@@ -71,14 +71,14 @@ struct StreamingForest<'a> {
 }
 
 impl<'a> StreamingForest<'a> {
-    fn new(population: Population<'a>, core_distances: &'a [f64]) -> Self {
+    fn new(attributes: RowAttributes<'a>, core_distances: &'a [f64]) -> Self {
         Self {
-            population,
+            attributes,
             core_distances,
             query: 0,
             scope: NeighborScope::default(),
             edges: Vec::new(),
-            parents: buffer::from_fn(population.rows, |_| (0, f64::INFINITY)),
+            parents: buffer::from_fn(attributes.rows, |_| (0, f64::INFINITY)),
         }
     }
 
@@ -120,7 +120,7 @@ impl<'a> StreamingForest<'a> {
 impl NeighborCollector for StreamingForest<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         for &Neighbour { row, distance } in neighbors {
-            if self.population.is_in_scope(row as usize, &self.scope)
+            if self.attributes.is_in_scope(row as usize, &self.scope)
                 && let Some(level) = self.find_useful_level(row as usize, distance)
             {
                 buffer::push(&mut self.edges, Edge { rows: [self.query as u32, row], level });

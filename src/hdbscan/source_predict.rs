@@ -1,8 +1,8 @@
 //! HDBSCAN labels for new rows, from any source of neighbors and from sparse rows.
 
 use super::HdbscanModel;
-use crate::core_distances::source::{NearestNeighbors, check_arguments};
-use crate::data::attributes::{NeighborScope, OwnedWeights, Population, SelectedRows};
+use crate::core_distances::source::{CoreDistanceCollector, check_arguments};
+use crate::data::attributes::{NeighborScope, OwnedWeights, RowAttributes, SelectedRows};
 use crate::dbscan::source_predict::label_queries;
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::neighbor_sources::sparse_join::SparseQueryLabeler;
@@ -24,33 +24,33 @@ pub struct SourceHdbscanPredictor {
 }
 
 impl SourceHdbscanPredictor {
-    /// Store `model`, which was fitted to `population`.
+    /// Store `model`, which was fitted to `attributes`.
     ///
     /// # Errors
     /// If `model` has a wrong length or label, its `min_samples` is 0, a weight is negative, or
     /// memory runs out.
-    pub fn new(population: Population, model: HdbscanModel) -> Result<Self> {
-        model.validate(population)?;
-        check_arguments(population, model.min_samples)?;
+    pub fn new(attributes: RowAttributes, model: HdbscanModel) -> Result<Self> {
+        model.validate(attributes)?;
+        check_arguments(attributes, model.min_samples)?;
         executor::catch_error(|| {
-            let input_rows = buffer::from_fn(population.rows, |row| row as u32);
+            let input_rows = buffer::from_fn(attributes.rows, |row| row as u32);
             Ok(Self::from_rows(
-                population,
+                attributes,
                 model,
                 input_rows,
-                OwnedWeights::copy_from(population.weights),
+                OwnedWeights::copy_from(attributes.weights),
             ))
         })
     }
 
     fn from_rows(
-        population: Population,
+        attributes: RowAttributes,
         model: HdbscanModel,
         input_rows: Vec<u32>,
         weights: OwnedWeights,
     ) -> Self {
         Self {
-            attributes: population.select(&input_rows),
+            attributes: attributes.select(&input_rows),
             weights,
             min_samples: model.min_samples,
             core_distances: buffer::gather(model.core_distances, &input_rows),
@@ -63,8 +63,8 @@ impl SourceHdbscanPredictor {
 
     /// The groups and times of the fitted rows.
     #[must_use]
-    pub fn get_fitted_rows(&self) -> Population<'_> {
-        self.attributes.as_population()
+    pub fn get_fitted_rows(&self) -> RowAttributes<'_> {
+        self.attributes.as_attributes()
     }
 
     /// The label of each of `queries`, as for [`HdbscanPredictor::predict`](super::HdbscanPredictor::predict).
@@ -81,7 +81,7 @@ impl SourceHdbscanPredictor {
     pub fn predict(
         &self,
         source: &mut (impl NeighborSource + ?Sized),
-        queries: Population,
+        queries: RowAttributes,
         equal_rows: Option<&[i64]>,
     ) -> Result<Vec<i64>> {
         queries.check_time_window(self.get_fitted_rows().get_time_window())?;
@@ -96,16 +96,16 @@ impl SourceHdbscanPredictor {
     fn predict_row(
         &self,
         source: &mut (impl NeighborSource + ?Sized),
-        queries: Population,
+        queries: RowAttributes,
         row: usize,
         upcoming: &mut dyn Iterator<Item = usize>,
     ) -> Result<i64> {
         let (fitted, scope) = (self.get_fitted_rows(), queries.get_scope(row));
         // The query counts itself with weight 1.
         let mut nearest =
-            NearestNeighbors::new(fitted, self.weights.as_table(), self.min_samples - 1);
+            CoreDistanceCollector::new(fitted, self.weights.as_table(), self.min_samples - 1);
         nearest.start_query(scope.clone());
-        let mut matches = Matches {
+        let mut matches = ReachabilityCollector {
             predictor: self,
             scope,
             nearest,
@@ -137,16 +137,16 @@ impl SourceHdbscanPredictor {
 }
 
 /// Finds a query's core distance, and the rows that can have the least mutual reachability.
-struct Matches<'a> {
+struct ReachabilityCollector<'a> {
     predictor: &'a SourceHdbscanPredictor,
     scope: NeighborScope,
-    nearest: NearestNeighbors<'a>,
+    nearest: CoreDistanceCollector<'a>,
     /// The least mutual reachability so far, if the query's core distance is disregarded.
     min_reachability: f64,
     candidates: Vec<Neighbour>,
 }
 
-impl NeighborCollector for Matches<'_> {
+impl NeighborCollector for ReachabilityCollector<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         self.nearest.push_neighbors(neighbors);
         let fitted = self.predictor.get_fitted_rows();
@@ -183,16 +183,16 @@ impl SparseDataset<'_> {
         model: HdbscanModel,
         runner: Runner,
     ) -> Result<SparseHdbscanPredictor> {
-        model.validate(self.population)?;
-        check_arguments(self.population, model.min_samples)?;
-        runner.run(self.points.entry_count() + self.population.rows, || {
-            let (index, duplicates) = self.build_index(|_| Some(0))?;
-            let input_rows = buffer::collect_exact(duplicates.iter_sets().map(|set| set[0]));
-            let weights = self.sum_duplicate_weights(&duplicates);
+        model.validate(self.attributes)?;
+        check_arguments(self.attributes, model.min_samples)?;
+        runner.run(self.points.entry_count() + self.attributes.rows, || {
+            let (index, merged_rows) = self.build_index(|_| Some(0))?;
+            let input_rows = buffer::collect_exact(merged_rows.iter_sets().map(|set| set[0]));
+            let weights = self.sum_merged_weights(&merged_rows);
             Ok(SparseHdbscanPredictor {
                 labeler: SparseQueryLabeler { index, skip_missing: self.skip_missing },
                 rows: SourceHdbscanPredictor::from_rows(
-                    self.population,
+                    self.attributes,
                     model,
                     input_rows,
                     weights,
@@ -210,20 +210,20 @@ impl SparseHdbscanPredictor {
     pub fn predict(
         &self,
         points: &SparsePoints,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
     ) -> Result<Vec<i64>> {
         let index = &self.labeler.index;
-        self.labeler.label_queries(points, population, runner, |source, row| {
+        self.labeler.label_queries(points, attributes, runner, |source, row| {
             // Under cosine, zero rows are equal although their distance is 1.
             if index.distance.metric == Metric::Cosine
                 && points.get_row(row).values.iter().all(|&value| value == 0.0)
                 && let Some(equal_row) =
-                    index.find_zero_row(population.group(row), population.get_time_key(row))
+                    index.find_zero_row(attributes.group(row), attributes.get_time_key(row))
             {
                 return Ok(self.rows.labels[equal_row]);
             }
-            self.rows.predict_row(source, population, row, &mut std::iter::empty())
+            self.rows.predict_row(source, attributes, row, &mut std::iter::empty())
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neig
 use crate::neighbor_sources::sparse::SparseSource;
 use crate::neighbor_sources::sparse_join::update_in_parallel;
 use crate::runtime::buffer;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::util::union_find::UnionFind;
 use crate::{Result, Runner, SparseDataset};
 
@@ -23,38 +23,38 @@ impl SparseDataset<'_> {
     /// # Errors
     /// As for [`Self::k_distances`].
     pub fn build_hierarchy(&self, min_samples: u64, runner: Runner) -> Result<Hierarchy> {
-        check_arguments(self.population, min_samples)?;
+        check_arguments(self.attributes, min_samples)?;
         runner.run(self.estimate_self_join_work().saturating_mul(4), || {
-            let [core_stage, forest_stage] = Stage::WHOLE_JOB.split([0.3, 0.7]);
-            let (index, duplicates) = self.build_index(|_| Some(0))?;
-            let weights = self.sum_duplicate_weights(&duplicates);
+            let [core_progress, forest_progress] = ProgressShare::WHOLE_JOB.split([0.3, 0.7]);
+            let (index, merged_rows) = self.build_index(|_| Some(0))?;
+            let weights = self.sum_merged_weights(&merged_rows);
             let core_distances = compute_index_k_distances(
                 &index,
                 weights.as_table(),
                 min_samples,
-                core_stage,
+                core_progress,
                 |_| true,
             )?;
-            let forest = find_forest(&index, &core_distances, forest_stage)?;
+            let forest = find_forest(&index, &core_distances, forest_progress)?;
             let set_edges = forest.into_iter().map(|Edge { rows, level }| Edge {
-                rows: rows.map(|row| duplicates.get_set(row as usize)[0]),
+                rows: rows.map(|row| merged_rows.get_set(row as usize)[0]),
                 level,
             });
             let duplicate_edges =
-                duplicates.iter_sets().zip(&core_distances).flat_map(|(set, &level)| {
+                merged_rows.iter_sets().zip(&core_distances).flat_map(|(set, &level)| {
                     set[1..].iter().map(move |&row| Edge { rows: [set[0], row], level })
                 });
-            let row_count = self.population.rows;
+            let row_count = self.attributes.rows;
             let edges = buffer::collect(row_count, set_edges.chain(duplicate_edges));
-            let core_distances = duplicates.scatter_values(&core_distances, f64::NAN, row_count);
-            Hierarchy::from_population(core_distances, edges, self.population)
+            let core_distances = merged_rows.scatter_values(&core_distances, f64::NAN, row_count);
+            Hierarchy::from_attributes(core_distances, edges, self.attributes)
         })
     }
 }
 
 /// A row's cheapest edge to another component. Without a `target`, `level` is a lower bound.
 #[derive(Clone, Copy)]
-struct Candidate {
+struct BestEdge {
     level: f64,
     target: Option<u32>,
 }
@@ -63,19 +63,18 @@ struct Candidate {
 fn find_forest(
     index: &InvertedIndex,
     core_distances: &[f64],
-    mut stage: Stage,
+    mut progress: ProgressShare,
 ) -> Result<Vec<Edge>> {
     let row_count = core_distances.len();
     let ranks = buffer::from_fn(row_count, |row| row as u32);
     let parents = buffer::from_fn(row_count, |row| AtomicU32::new(row as u32));
     let sets = UnionFind { parents: &parents, priorities: &ranks };
-    let mut candidates = buffer::collect_exact(
-        core_distances.iter().map(|&level| Candidate { level, target: None }),
-    );
+    let mut candidates =
+        buffer::collect_exact(core_distances.iter().map(|&level| BestEdge { level, target: None }));
     let mut edges = buffer::collect(row_count, []);
     loop {
-        let round_stage;
-        [round_stage, stage] = stage.split([0.4, 0.6]);
+        let round_progress;
+        [round_progress, progress] = progress.split([0.4, 0.6]);
         let round =
             Round::new(core_distances, buffer::from_fn(row_count, |row| sets.find(row as u32)));
         for (row, candidate) in candidates.iter_mut().enumerate() {
@@ -87,13 +86,13 @@ fn find_forest(
         let create_source = || SparseSource::for_self_join(index);
         update_in_parallel(
             &mut candidates,
-            round_stage,
+            round_progress,
             create_source,
             |source, row, candidate| round.update_candidate(source, row, candidate),
         )?;
 
         let previous_count = edges.len();
-        for (row, &Candidate { level, target }) in candidates.iter().enumerate() {
+        for (row, &BestEdge { level, target }) in candidates.iter().enumerate() {
             if let Some(target) = target
                 && round.take_if_cheapest(row, level)
             {
@@ -141,7 +140,7 @@ impl<'a> Round<'a> {
         (self.largest_component != Some(component)).then(|| &self.min_levels[component])
     }
 
-    fn offer_candidate(&self, row: usize, candidate: Candidate) {
+    fn offer_candidate(&self, row: usize, candidate: BestEdge) {
         if let Some(min_level) = self.get_min_level(row)
             && candidate.target.is_some()
         {
@@ -154,11 +153,11 @@ impl<'a> Round<'a> {
         &self,
         source: &mut SparseSource,
         row: usize,
-        candidate: &mut Candidate,
+        candidate: &mut BestEdge,
     ) -> Result<()> {
         let level = self.get_min_level(row).map_or(0.0, |bits| f64::from_bits(bits.load(Relaxed)));
         if candidate.level < level {
-            let best = Candidate { level, target: None };
+            let best = BestEdge { level, target: None };
             let mut search =
                 CheapestEdge { round: self, query: row, min_level: candidate.level, best };
             source.visit_neighbors(row, &mut std::iter::empty(), &mut search)?;
@@ -181,7 +180,7 @@ struct CheapestEdge<'a> {
     query: usize,
     /// A lower bound on the result, which is at least the query's core distance.
     min_level: f64,
-    best: Candidate,
+    best: BestEdge,
 }
 
 impl CheapestEdge<'_> {
@@ -198,7 +197,7 @@ impl NeighborCollector for CheapestEdge<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         for &Neighbour { row, distance } in neighbors {
             if self.is_relevant(row as usize, distance) {
-                self.best = Candidate {
+                self.best = BestEdge {
                     level: self.compute_level(row as usize, distance),
                     target: Some(row),
                 };

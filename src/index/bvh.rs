@@ -178,8 +178,8 @@ fn build_subtree(tiles: Range<usize>, internal_nodes: &mut [InternalNode], split
         tiles,
         middle,
         internal_nodes,
-        |it| build_subtree(start..middle, it, split),
-        |it| build_subtree(middle..end, it, split),
+        |subtree| build_subtree(start..middle, subtree, split),
+        |subtree| build_subtree(middle..end, subtree, split),
     )
 }
 

@@ -98,9 +98,10 @@ impl IndexConfig {
         // Centering and rotation do not preserve periods.
         let needs_exact_storage =
             embedded.is_periodic() || embedded.columns() <= get_max_exact_columns(predicate);
-        let sampler = Sampler { embedded, partition, predicate, algorithm: options.algorithm };
+        let selector =
+            StorageSelector { embedded, partition, predicate, algorithm: options.algorithm };
         let approximate =
-            (!needs_exact_storage && !is_tiny && row_count > 0).then(|| sampler.choose_storage());
+            (!needs_exact_storage && !is_tiny && row_count > 0).then(|| selector.choose_storage());
         let storage = approximate.flatten().unwrap_or(StorageKind::Exact);
         let norm = predicate.distance.kernel_norm(!matches!(storage, StorageKind::Exact));
         Self { kind, storage, norm }
@@ -149,14 +150,14 @@ impl StorageKind {
 }
 
 /// Draws samples of the rows to index.
-struct Sampler<'a> {
+struct StorageSelector<'a> {
     embedded: &'a EmbeddedPoints<'a>,
     partition: &'a GroupPartition,
     predicate: &'a NeighborPredicate,
     algorithm: Algorithm,
 }
 
-impl Sampler<'_> {
+impl StorageSelector<'_> {
     fn sample_rows(&self, size: usize) -> impl ExactSizeIterator<Item = usize> {
         sample_indices(self.partition.len(), size).map(|index| self.partition.row(index))
     }

@@ -114,13 +114,13 @@ impl Grid {
             let occupancy =
                 grid.estimate_occupancy(embedded, partition, column_count as u32 * subcell_bits);
             let thickness = (POINTS_PER_THICK_CELL / occupancy).powf((column_count as f64).recip());
-            grid.thicken_rows(thickness.clamp(1.0, MAX_THICKNESS));
+            grid.widen_minor_axes(thickness.clamp(1.0, MAX_THICKNESS));
         }
         Some(grid)
     }
 
     /// Widen the cells on every axis except that of stride 1.
-    fn thicken_rows(&mut self, factor: f64) {
+    fn widen_minor_axes(&mut self, factor: f64) {
         for axis in (0..self.column_count).filter(|&axis| self.strides[axis] > 1) {
             self.scales[axis] /= factor;
             self.max_subcell[axis] /= factor;

@@ -12,7 +12,7 @@ pub struct GroupRange {
     pub range: Range<usize>,
 }
 
-/// A permutation of the rows in which each group is contiguous, in ascending order of group code.
+/// A permutation of the rows in which each group is contiguous, in ascending order of group id.
 pub struct GroupPartition {
     /// The row at each sorted index, or `None` for the identity permutation.
     rows: Option<Vec<u32>>,

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::data::attributes::{NeighborScope, Population, SelectedRows};
+use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
 use crate::data::sparse::SparsePoints;
 use crate::metric::sparse::{SparseDistance, ValueProfile};
 use crate::runtime::{buffer, executor, parallel};
@@ -21,7 +21,7 @@ pub struct InvertedIndex {
     /// Empty if the rows have no times.
     time_keys: Vec<i64>,
     pub profile: ValueProfile,
-    /// In ascending order of code.
+    /// In ascending order of id.
     pub groups: Vec<IndexedGroup>,
     /// The column of each posting list, ascending within a group.
     list_columns: Vec<usize>,
@@ -35,7 +35,7 @@ pub struct InvertedIndex {
 
 /// The index rows and the posting lists of one group.
 pub struct IndexedGroup {
-    code: u32,
+    id: u32,
     pub rows: Range<usize>,
     /// Under cosine and without times, the group starts with this many zero rows.
     pub zero_row_count: usize,
@@ -44,23 +44,23 @@ pub struct IndexedGroup {
 }
 
 /// The input rows that each index row stands for.
-pub struct DuplicateSets {
+pub struct EqualRowSets {
     input_rows: Vec<u32>,
     offsets: Vec<usize>,
 }
 
-impl DuplicateSets {
+impl EqualRowSets {
     /// Sort the input rows into index order, and find the runs of equal rows.
     fn new(
         points: &SparsePoints,
         distance: SparseDistance,
-        population: Population,
+        attributes: RowAttributes,
         get_tag: impl Fn(usize) -> Option<u32> + Sync,
     ) -> Self {
         let get_key = |row| {
             let (group, tag) =
-                get_tag(row).map_or((NO_GROUP, 0), |tag| (population.group(row), tag));
-            (group, population.get_time_key(row), tag)
+                get_tag(row).map_or((NO_GROUP, 0), |tag| (attributes.group(row), tag));
+            (group, attributes.get_time_key(row), tag)
         };
         let mut keys = buffer::zeroed::<(u32, i64, u64, u64, u32)>(points.row_count());
         parallel::for_each_row_chunk(&mut keys, 1, |rows, keys| {
@@ -123,22 +123,22 @@ impl InvertedIndex {
     pub fn build(
         points: SparsePoints,
         distance: SparseDistance,
-        population: Population,
+        attributes: RowAttributes,
         get_tag: impl Fn(usize) -> Option<u32> + Sync,
-    ) -> Result<(Self, DuplicateSets)> {
-        let duplicates = DuplicateSets::new(&points, distance, population, get_tag);
-        let first_rows = buffer::collect_exact(duplicates.iter_first_rows().map(|row| row as u32));
-        let timed_rows = if population.times.is_some() { first_rows.as_slice() } else { &[] };
-        let rows = points.copy_rows(duplicates.iter_first_rows(), |_, _| Ok(()))?;
+    ) -> Result<(Self, EqualRowSets)> {
+        let merged_rows = EqualRowSets::new(&points, distance, attributes, get_tag);
+        let first_rows = buffer::collect_exact(merged_rows.iter_first_rows().map(|row| row as u32));
+        let timed_rows = if attributes.times.is_some() { first_rows.as_slice() } else { &[] };
+        let rows = points.copy_rows(merged_rows.iter_first_rows(), |_, _| Ok(()))?;
         drop(points);
         let mut index = Self {
             distance,
             norms: buffer::from_fn(rows.row_count(), |row| {
                 distance.compute_norm(rows.get_row(row))
             }),
-            attributes: population.select(&first_rows),
+            attributes: attributes.select(&first_rows),
             time_keys: buffer::collect_exact(
-                timed_rows.iter().map(|&row| population.get_time_key(row as usize)),
+                timed_rows.iter().map(|&row| attributes.get_time_key(row as usize)),
             ),
             profile: ValueProfile::EMPTY,
             groups: Vec::new(),
@@ -150,15 +150,15 @@ impl InvertedIndex {
             rows,
         };
         let mut start = 0;
-        let get_group = |&row: &u32| population.group(row as usize);
+        let get_group = |&row: &u32| attributes.group(row as usize);
         for rows in first_rows.chunk_by(|a, b| get_group(a) == get_group(b)) {
             index.add_group(get_group(&rows[0]), start..start + rows.len());
             start += rows.len();
         }
-        Ok((index, duplicates))
+        Ok((index, merged_rows))
     }
 
-    fn add_group(&mut self, code: u32, rows: Range<usize>) {
+    fn add_group(&mut self, id: u32, rows: Range<usize>) {
         let entry_count = rows.clone().map(|row| self.rows.get_row(row).values.len()).sum();
         let mut postings = buffer::collect(entry_count, []);
         let mut zero_row_count = 0;
@@ -188,20 +188,17 @@ impl InvertedIndex {
         }
         let lists = first_list..self.list_columns.len();
         let min_norm = self.norms[rows.clone()].iter().copied().fold(f64::INFINITY, f64::min);
-        buffer::push(
-            &mut self.groups,
-            IndexedGroup { code, rows, zero_row_count, min_norm, lists },
-        );
+        buffer::push(&mut self.groups, IndexedGroup { id, rows, zero_row_count, min_norm, lists });
     }
 
-    pub fn find_group(&self, code: u32) -> Option<&IndexedGroup> {
-        let index = self.groups.binary_search_by_key(&code, |group| group.code).ok()?;
+    pub fn find_group(&self, id: u32) -> Option<&IndexedGroup> {
+        let index = self.groups.binary_search_by_key(&id, |group| group.id).ok()?;
         Some(&self.groups[index])
     }
 
     /// The groups and times of the index rows.
-    pub fn get_population(&self) -> Population<'_> {
-        self.attributes.as_population()
+    pub fn get_attributes(&self) -> RowAttributes<'_> {
+        self.attributes.as_attributes()
     }
 
     pub fn has_times(&self) -> bool {
@@ -227,10 +224,10 @@ impl InvertedIndex {
         find_posting(window.start)..find_posting(window.end)
     }
 
-    /// Under cosine, the first zero row of the group `code` whose time key is `time_key`.
-    pub fn find_zero_row(&self, code: u32, time_key: i64) -> Option<usize> {
-        let group = self.find_group(code)?;
-        let scope = NeighborScope { group: code, time_key, time_keys: time_key..=time_key };
+    /// Under cosine, the first zero row of the group `id` whose time key is `time_key`.
+    pub fn find_zero_row(&self, id: u32, time_key: i64) -> Option<usize> {
+        let group = self.find_group(id)?;
+        let scope = NeighborScope { group: id, time_key, time_keys: time_key..=time_key };
         let row = group.rows.start + self.find_window(group, &scope).next()?;
         self.distance.is_zero_row(self.rows.get_row(row)).then_some(row)
     }

@@ -8,7 +8,7 @@ use crate::util::mask::{LANES, LaneMask};
 
 /// The tiles of one group.
 pub struct Group {
-    pub code: u32,
+    pub id: u32,
     pub tiles: Range<usize>,
 }
 
@@ -31,10 +31,10 @@ impl TileLayout {
             return Self {
                 rows,
                 starts,
-                groups: vec![Group { code: group.group, tiles: 0..tile_count }],
+                groups: vec![Group { id: group.group, tiles: 0..tile_count }],
             };
         }
-        let starts = partition.list.iter().flat_map(|it| it.range.clone().step_by(LANES));
+        let starts = partition.list.iter().flat_map(|group| group.range.clone().step_by(LANES));
         let max_tile_count = rows.len() / LANES + partition.list.len();
         Self::new(rows, partition, max_tile_count, starts.map(|start| start as u32))
     }
@@ -52,7 +52,7 @@ impl TileLayout {
             let (first, end) = (tile, group_range.range.end as u32);
             let max_len = group_range.range.len().min(starts.len() - first);
             tile += starts[first..first + max_len].partition_point(|&start| start < end);
-            Group { code: group_range.group, tiles: first..tile }
+            Group { id: group_range.group, tiles: first..tile }
         });
         let groups = buffer::collect(partition.list.len(), groups);
         Self { rows, starts, groups }

@@ -4,7 +4,7 @@
 //! of duplicates it would send every pair to the reference distance.
 
 use super::groups::GroupPartition;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::data::points::{get_row, with_values};
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel};
@@ -35,27 +35,27 @@ impl MergeRule<'_> {
 }
 
 /// Which rows were left out of an index because an equal row represents them.
-pub struct Duplicates {
+pub struct MergedRows {
     /// For each row, the row that represents it: itself, or the first equal row.
     pub representatives: Vec<u32>,
     /// The weight of each indexed row, which includes that of the rows left out.
     pub weights: Option<Vec<f64>>,
 }
 
-impl Duplicates {
+impl MergedRows {
     /// Merge the duplicates among the rows of `partition`, if a sample shows many.
     pub fn find(
         embedded: &EmbeddedPoints,
-        population: Population,
+        attributes: RowAttributes,
         partition: &GroupPartition,
         rule: MergeRule,
     ) -> Option<Self> {
-        let keys = RowKeys { embedded, population, rule };
+        let keys = RowKeys { embedded, attributes, rule };
         if !keys.has_many_duplicates(partition) {
             return None;
         }
-        let keeps_copies = population.weights.is_none() && rule.min_samples <= MAX_COPIES;
-        let get_weight = |row: usize| population.weights.map_or(1.0, |weights| weights[row]);
+        let keeps_copies = attributes.weights.is_none() && rule.min_samples <= MAX_COPIES;
+        let get_weight = |row: usize| attributes.weights.map_or(1.0, |weights| weights[row]);
         let mut representatives = buffer::from_fn(embedded.rows(), |row| row as u32);
         let mut weights = (!keeps_copies).then(|| buffer::from_fn(embedded.rows(), get_weight));
         for members in keys.find_duplicate_sets(partition) {
@@ -90,7 +90,7 @@ impl Duplicates {
 /// Hashes and compares everything that tells two rows apart.
 struct RowKeys<'a> {
     embedded: &'a EmbeddedPoints<'a>,
-    population: Population<'a>,
+    attributes: RowAttributes<'a>,
     rule: MergeRule<'a>,
 }
 
@@ -99,8 +99,8 @@ impl RowKeys<'_> {
         // Under cosine, zero rows are at distance 1 from each other.
         let identity = if self.embedded.is_zero_row(row) { row as u64 + 1 } else { 0 };
         let tag = (self.rule.get_tag)(row);
-        let time = self.population.get_time_key(row);
-        [u64::from(self.population.group(row)) << 32 | u64::from(tag), identity, time as u64]
+        let time = self.attributes.get_time_key(row);
+        [u64::from(self.attributes.group(row)) << 32 | u64::from(tag), identity, time as u64]
     }
 
     /// A 32-bit hash, followed by the row.

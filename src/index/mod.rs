@@ -19,11 +19,11 @@ pub mod time;
 
 use self::config::{IndexConfig, has_exact_filter};
 use self::groups::GroupPartition;
-use self::merged_rows::{Duplicates, MergeRule};
+use self::merged_rows::{MergeRule, MergedRows};
 use self::points::IndexedPoints;
 use self::time::TimeSlabs;
 use crate::NO_GROUP;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::metric::embedding::EmbeddedPoints;
 use crate::metric::predicate::NeighborPredicate;
@@ -64,7 +64,7 @@ pub struct SpatialIndex<'a> {
     pub predicate: NeighborPredicate,
     pub config: IndexConfig,
     pub points: IndexedPoints<'a>,
-    pub duplicates: Option<Duplicates>,
+    pub merged_rows: Option<MergedRows>,
     /// With times, the groups of `points` are these slabs.
     pub slabs: Option<TimeSlabs>,
 }
@@ -73,54 +73,55 @@ impl<'a> SpatialIndex<'a> {
     /// Index the rows of `embedded` that have a group and no missing value.
     pub fn build(
         embedded: EmbeddedPoints<'a>,
-        population: Population,
+        attributes: RowAttributes,
         options: IndexOptions,
     ) -> Self {
         let predicate = NeighborPredicate::new(
             &embedded,
             options.eps,
-            population.times.map(|times| times.window),
+            attributes.times.map(|times| times.window),
         );
-        let zero_rows = ZeroRows::choose(&embedded, population, &predicate, options.is_self_join);
-        let mut partition = partition_rows(&embedded, population, zero_rows, None, None);
-        let duplicates = options
+        let zero_rows = ZeroRows::choose(&embedded, attributes, &predicate, options.is_self_join);
+        let mut partition = partition_rows(&embedded, attributes, zero_rows, None, None);
+        let merged_rows = options
             .merge_rule
             .filter(|rule| rule.visits_ties || !has_exact_filter(&embedded, &predicate))
-            .and_then(|rule| Duplicates::find(&embedded, population, &partition, rule));
-        if duplicates.is_some() {
-            partition = partition_rows(&embedded, population, zero_rows, duplicates.as_ref(), None);
+            .and_then(|rule| MergedRows::find(&embedded, attributes, &partition, rule));
+        if merged_rows.is_some() {
+            partition =
+                partition_rows(&embedded, attributes, zero_rows, merged_rows.as_ref(), None);
         }
-        let slabs = population.times.map(|times| TimeSlabs::new(&partition, times));
+        let slabs = attributes.times.map(|times| TimeSlabs::new(&partition, times));
         if slabs.is_some() {
             partition = partition_rows(
                 &embedded,
-                population,
+                attributes,
                 zero_rows,
-                duplicates.as_ref(),
+                merged_rows.as_ref(),
                 slabs.as_ref(),
             );
         }
         let config = IndexConfig::choose(&embedded, &partition, &predicate, &options);
-        let points = IndexedPoints::new(embedded, population.times, &partition, &config, zero_rows);
-        Self { predicate, config, points, duplicates, slabs }
+        let points = IndexedPoints::new(embedded, attributes.times, &partition, &config, zero_rows);
+        Self { predicate, config, points, merged_rows, slabs }
     }
 
     /// Sort up to [`MAX_QUERY_ROWS`] other points into tiles that can be compared with this index's.
     pub fn sort_queries<'q>(
         &self,
         embedded: EmbeddedPoints<'q>,
-        population: Population,
+        attributes: RowAttributes,
     ) -> IndexedPoints<'q> {
-        let zero_rows = ZeroRows::choose(&embedded, population, &self.predicate, false);
-        let partition = partition_rows(&embedded, population, zero_rows, None, self.slabs.as_ref());
-        IndexedPoints::new(embedded, population.times, &partition, &self.config, zero_rows)
+        let zero_rows = ZeroRows::choose(&embedded, attributes, &self.predicate, false);
+        let partition = partition_rows(&embedded, attributes, zero_rows, None, self.slabs.as_ref());
+        IndexedPoints::new(embedded, attributes.times, &partition, &self.config, zero_rows)
     }
 
-    /// [`Self::sort_queries`] for some `rows` of this index, which was built with `population`.
-    pub fn sort_own_rows(&self, rows: &[u32], population: Population) -> IndexedPoints<'_> {
+    /// [`Self::sort_queries`] for some `rows` of this index, which was built with `attributes`.
+    pub fn sort_own_rows(&self, rows: &[u32], attributes: RowAttributes) -> IndexedPoints<'_> {
         self.sort_queries(
             self.points.embedded.select(rows),
-            population.select(rows).as_population(),
+            attributes.select(rows).as_attributes(),
         )
     }
 
@@ -128,19 +129,20 @@ impl<'a> SpatialIndex<'a> {
     pub fn get_adjacent_groups(&self, group_index: usize) -> std::ops::Range<usize> {
         self.slabs
             .as_ref()
-            .map_or(group_index..group_index + 1, |slabs| slabs.get_adjacent_codes(group_index))
+            .map_or(group_index..group_index + 1, |slabs| slabs.get_adjacent_ids(group_index))
     }
 
-    /// The weights that stand for those of `population` once duplicates are merged.
-    pub fn get_weights<'w>(&'w self, population: Population<'w>) -> Option<&'w [f64]> {
-        let merged = self.duplicates.as_ref().and_then(|duplicates| duplicates.weights.as_deref());
-        merged.or(population.weights)
+    /// The weights that stand for those of `attributes` once equal rows are merged.
+    pub fn get_weights<'w>(&'w self, attributes: RowAttributes<'w>) -> Option<&'w [f64]> {
+        let merged =
+            self.merged_rows.as_ref().and_then(|merged_rows| merged_rows.weights.as_deref());
+        merged.or(attributes.weights)
     }
 
     /// Complete per-row `values`, of which those of the indexed rows are set.
     pub fn fill_merged_rows<T: Copy>(&self, values: &mut [T]) {
-        if let Some(duplicates) = &self.duplicates {
-            duplicates.copy_from_representatives(values);
+        if let Some(merged_rows) = &self.merged_rows {
+            merged_rows.copy_from_representatives(values);
         }
     }
 }
@@ -150,7 +152,7 @@ impl<'a> SpatialIndex<'a> {
 pub enum ZeroRows {
     /// Index them with the other rows. The search corrects their distances.
     Include,
-    /// They are no other row's neighbors, so each gets a group of its own from this code on.
+    /// They are no other row's neighbors, so each gets a group of its own from this id on.
     Isolate { first_code: u32 },
     /// They are no row's neighbors.
     Exclude,
@@ -159,7 +161,7 @@ pub enum ZeroRows {
 impl ZeroRows {
     fn choose(
         embedded: &EmbeddedPoints,
-        population: Population,
+        attributes: RowAttributes,
         predicate: &NeighborPredicate,
         is_self_join: bool,
     ) -> Self {
@@ -169,7 +171,7 @@ impl ZeroRows {
         if !is_self_join {
             return Self::Exclude;
         }
-        let groups = (0..embedded.rows()).map(|row| population.group(row));
+        let groups = (0..embedded.rows()).map(|row| attributes.group(row));
         let first_code = groups.filter(|&group| group != NO_GROUP).max().unwrap_or(0) + 1;
         let has_spare_codes = first_code.checked_add(embedded.rows() as u32).is_some();
         if has_spare_codes { Self::Isolate { first_code } } else { Self::Include }
@@ -179,27 +181,27 @@ impl ZeroRows {
 /// The rows to index, by group or by slab.
 fn partition_rows(
     embedded: &EmbeddedPoints,
-    population: Population,
+    attributes: RowAttributes,
     zero_rows: ZeroRows,
-    duplicates: Option<&Duplicates>,
+    merged_rows: Option<&MergedRows>,
     slabs: Option<&TimeSlabs>,
 ) -> GroupPartition {
     let keeps_all_rows =
-        !embedded.has_missing() && zero_rows == ZeroRows::Include && duplicates.is_none();
-    if keeps_all_rows && population.groups.is_none() && slabs.is_none() {
+        !embedded.has_missing() && zero_rows == ZeroRows::Include && merged_rows.is_none();
+    if keeps_all_rows && attributes.groups.is_none() && slabs.is_none() {
         return GroupPartition::whole(embedded.rows());
     }
-    let get_group = |row| match (population.group(row), zero_rows) {
+    let get_group = |row| match (attributes.group(row), zero_rows) {
         (NO_GROUP, _) => NO_GROUP,
         _ if embedded.is_missing(row) => NO_GROUP,
-        _ if duplicates.is_some_and(|duplicates| duplicates.is_merged(row)) => NO_GROUP,
+        _ if merged_rows.is_some_and(|merged_rows| merged_rows.is_merged(row)) => NO_GROUP,
         (_, ZeroRows::Exclude) if embedded.is_zero_row(row) => NO_GROUP,
         (_, ZeroRows::Isolate { first_code }) if embedded.is_zero_row(row) => {
             first_code + row as u32
         }
         (group, _) => group,
     };
-    match slabs.zip(population.times) {
+    match slabs.zip(attributes.times) {
         Some((slabs, times)) => GroupPartition::by_group(embedded.rows(), |row| {
             slabs.find_code(get_group(row), times.get_key(row))
         }),

@@ -4,9 +4,9 @@ use std::sync::atomic::AtomicU32;
 
 use super::points::IndexedPoints;
 use super::{MAX_QUERY_ROWS, SpatialIndex};
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::metric::embedding::EmbeddedPoints;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
 use crate::util::mask::LANES;
 use crate::{Dataset, Error, Points, Result, Runner};
@@ -27,13 +27,13 @@ impl QueryLabeler {
         &self,
         index: &SpatialIndex,
         points: &Points,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
-        label_batch: impl Fn(&IndexedPoints, &[AtomicU32], Stage) + Sync,
+        label_batch: impl Fn(&IndexedPoints, &[AtomicU32], ProgressShare) + Sync,
     ) -> Result<Vec<i64>> {
         let (row_count, references) = (points.rows(), &index.points.embedded);
-        Error::check_length("population", population.rows, row_count)?;
-        population.check_time_window(index.predicate.time_window)?;
+        Error::check_length("attributes", attributes.rows, row_count)?;
+        attributes.check_time_window(index.predicate.time_window)?;
         if points.columns() != self.column_count && row_count > 0 {
             return Err(Error::Columns { found: points.columns(), expected: self.column_count });
         }
@@ -50,17 +50,18 @@ impl QueryLabeler {
                 )
                 .map_err(|error| error.after_rows(rows.start))?
                 .wrap_axes(&references.periods);
-                let mut codes = buffer::zeroed(rows.len());
+                let mut packed_labels = buffer::zeroed(rows.len());
                 if index.points.layout.len() > 0 {
-                    let stage = Stage::WHOLE_JOB.scale(rows.len() as f64 / row_count as f64);
-                    let queries = index.sort_queries(embedded, population.slice(rows));
-                    label_batch(&queries, buffer::as_atomic(&mut codes), stage);
+                    let progress =
+                        ProgressShare::WHOLE_JOB.scale(rows.len() as f64 / row_count as f64);
+                    let queries = index.sort_queries(embedded, attributes.slice(rows));
+                    label_batch(&queries, buffer::as_atomic(&mut packed_labels), progress);
                 }
                 parallel::for_each_row_chunk(labels, 1, |rows, labels| {
                     labels
                         .iter_mut()
-                        .zip(&codes[rows])
-                        .for_each(|(label, &code)| *label = i64::from(code) - 1);
+                        .zip(&packed_labels[rows])
+                        .for_each(|(label, &packed_label)| *label = i64::from(packed_label) - 1);
                 });
             }
             Ok(labels)

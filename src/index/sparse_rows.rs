@@ -1,6 +1,6 @@
 //! Validating sparse rows and building their index.
 
-use super::inverted::{DuplicateSets, InvertedIndex};
+use super::inverted::{EqualRowSets, InvertedIndex};
 use crate::data::attributes::OwnedWeights;
 use crate::{Result, Runner, SparseDataset, SparsePoints};
 
@@ -9,7 +9,7 @@ impl SparseDataset<'_> {
     ///
     /// # Errors
     /// If a value is not finite, or the largest magnitude in a row is so large or small that sums
-    /// could overflow or underflow; if memory runs out; or if the runner's watcher cancels.
+    /// could overflow or underflow; if memory runs out; or if the progress callback cancels.
     pub fn validate(&self, runner: Runner) -> Result<()> {
         runner.run(self.points.entry_count(), || self.embed().map(drop))
     }
@@ -27,14 +27,14 @@ impl SparseDataset<'_> {
     pub(crate) fn build_index(
         &self,
         get_tag: impl Fn(usize) -> Option<u32> + Sync,
-    ) -> Result<(InvertedIndex, DuplicateSets)> {
+    ) -> Result<(InvertedIndex, EqualRowSets)> {
         let (points, is_missing) = self.embed()?;
         let get_tag = |row: usize| get_tag(row).filter(|_| !is_missing[row]);
-        InvertedIndex::build(points, self.distance, self.population, get_tag)
+        InvertedIndex::build(points, self.distance, self.attributes, get_tag)
     }
 
-    pub(crate) fn sum_duplicate_weights(&self, duplicates: &DuplicateSets) -> OwnedWeights {
-        OwnedWeights::sum_sets(self.population.weights, duplicates.iter_sets())
+    pub(crate) fn sum_merged_weights(&self, merged_rows: &EqualRowSets) -> OwnedWeights {
+        OwnedWeights::sum_sets(self.attributes.weights, merged_rows.iter_sets())
     }
 }
 

@@ -17,7 +17,7 @@ const SAMPLE_STRIDE: usize = 64;
 
 /// Slabs start more than a window apart, so neighbors are in the same or in adjacent slabs.
 pub struct TimeSlabs {
-    /// The group and the first key of each slab, ascending. A slab's code is its index here.
+    /// The group and the first key of each slab, ascending. A slab's id is its index here.
     starts: Vec<(u32, i64)>,
 }
 
@@ -49,18 +49,16 @@ impl TimeSlabs {
     pub fn find_code(&self, group: u32, key: i64) -> u32 {
         // Unlike a tuple, one integer compares without a branch.
         let pack = |(group, key): (u32, i64)| (i128::from(group) << 64) + i128::from(key);
-        let code =
+        let id =
             self.starts.partition_point(|&start| pack(start) <= pack((group, key))).checked_sub(1);
-        code.filter(|&code| self.starts[code].0 == group).map_or(NO_GROUP, |code| code as u32)
+        id.filter(|&id| self.starts[id].0 == group).map_or(NO_GROUP, |id| id as u32)
     }
 
-    /// The slab `code` and those beside it in its group.
-    pub fn get_adjacent_codes(&self, code: usize) -> Range<usize> {
-        let is_in_group = |other: usize| {
-            self.starts.get(other).is_some_and(|start| start.0 == self.starts[code].0)
-        };
-        code - usize::from(is_in_group(code.wrapping_sub(1)))
-            ..code + 1 + usize::from(is_in_group(code + 1))
+    /// The slab `id` and those beside it in its group.
+    pub fn get_adjacent_ids(&self, id: usize) -> Range<usize> {
+        let is_in_group =
+            |other: usize| self.starts.get(other).is_some_and(|start| start.0 == self.starts[id].0);
+        id - usize::from(is_in_group(id.wrapping_sub(1)))..id + 1 + usize::from(is_in_group(id + 1))
     }
 }
 

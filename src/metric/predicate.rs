@@ -39,7 +39,7 @@ impl NeighborPredicate {
 }
 
 impl Metric {
-    /// No two neighbours differ by more than this on any axis of [`crate::Dataset::embedded`].
+    /// No two neighbors differ by more than this on any axis of [`crate::Dataset::embedded`].
     #[must_use]
     pub fn max_axis_offset(self, eps: f64) -> f64 {
         let distance = ExactDistance::for_eps(self, eps);

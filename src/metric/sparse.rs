@@ -176,7 +176,7 @@ impl ValueProfile {
 }
 
 /// Bounds on the distances from one query row to a set of reference rows.
-pub struct DistanceBounds<'a> {
+pub struct SparseDistanceBounds<'a> {
     distance: SparseDistance,
     pub query: SparseRow<'a>,
     query_norm: f64,
@@ -185,7 +185,7 @@ pub struct DistanceBounds<'a> {
     is_order_independent: bool,
 }
 
-impl<'a> DistanceBounds<'a> {
+impl<'a> SparseDistanceBounds<'a> {
     pub fn new(distance: SparseDistance, query: SparseRow<'a>, references: ValueProfile) -> Self {
         let query_norm = distance.compute_norm(query);
         let profile = references.include_row(query, query_norm);
@@ -291,7 +291,7 @@ mod tests {
                 prop_assert!(reduced <= distance.bound_reduced(expected));
 
                 let (norm, overlap) = (distance.compute_norm(b), distance.compute_overlap(a, b));
-                let bounds = DistanceBounds::new(distance, a, ValueProfile::EMPTY.include_row(b, norm));
+                let bounds = SparseDistanceBounds::new(distance, a, ValueProfile::EMPTY.include_row(b, norm));
                 let (lower, upper) = bounds.bound_by_overlap(norm, overlap);
                 prop_assert!(lower <= reduced && reduced <= upper);
                 prop_assert!(overlap > 0.0 || bounds.bound_without_overlap(b, norm) <= expected);

@@ -1,7 +1,7 @@
 //! A neighbor source whose distances come from a callback, in blocks of rows or pair by pair.
 
 use super::interface::{NeighborCollector, NeighborSource, Neighbour, PrefetchCache};
-use crate::data::attributes::{NeighborScope, Population};
+use crate::data::attributes::{NeighborScope, RowAttributes};
 use crate::runtime::buffer;
 use crate::{Error, Real, Result};
 
@@ -144,8 +144,8 @@ pub struct CallbackSource<'a, F> {
     callback: F,
     batching: Batching,
     diagonal: Diagonal,
-    queries: Population<'a>,
-    references: Population<'a>,
+    queries: RowAttributes<'a>,
+    references: RowAttributes<'a>,
     visited_count: usize,
     pass_count: usize,
     has_f32_distances: bool,
@@ -155,14 +155,14 @@ pub struct CallbackSource<'a, F> {
 }
 
 impl<'a, F: FnMut(&mut DistanceRequest) -> Result<()>> CallbackSource<'a, F> {
-    /// `callback` must submit distances to each request once. To cluster, pass the same population
+    /// `callback` must submit distances to each request once. To cluster, pass the same attributes
     /// as `queries` and as `references`.
     pub fn new(
         callback: F,
         batching: Batching,
         diagonal: Diagonal,
-        queries: Population<'a>,
-        references: Population<'a>,
+        queries: RowAttributes<'a>,
+        references: RowAttributes<'a>,
     ) -> Self {
         let (visited_count, cache, rows_by_group) = Default::default();
         Self {

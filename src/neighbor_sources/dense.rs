@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::neighbor_sources::interface::{Neighbour, Neighbourhoods};
 use crate::runtime::buffer;
-use crate::search::{PairMasks, Search, Traversal};
+use crate::search::{Search, TileComparison, Traversal};
 use crate::util::mask::{LANES, LaneMask};
 
 /// Lists the neighbors of one row of a self-join at a time.
@@ -26,7 +26,7 @@ impl<'a> IndexNeighborSource<'a> {
     /// Append the neighbors of `row`, including itself, to `out`.
     pub fn list_neighbors(&mut self, row: usize, out: &mut Vec<Neighbour>) {
         let Some(query) = (self.sorted_indices[row] as usize).checked_sub(1) else { return };
-        let (traversal, mut masks) = (&mut self.traversal, PairMasks::default());
+        let (traversal, mut masks) = (&mut self.traversal, TileComparison::default());
         let (search, layout) = (traversal.search(), traversal.search().layout());
         let tile = layout.find_tile(query);
         let lane = query - layout.start(tile);

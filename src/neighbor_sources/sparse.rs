@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use super::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::Result;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::data::sparse::{SparsePoints, SparseRow};
 use crate::index::inverted::{IndexedGroup, InvertedIndex};
 use crate::metric::distance::SAFE_SUM_RANGE;
 use crate::metric::norm::{StaticNorm, with_norm};
-use crate::metric::sparse::{DistanceBounds, compute_overlap_term};
+use crate::metric::sparse::{SparseDistanceBounds, compute_overlap_term};
 use crate::runtime::{buffer, simd::vectorized};
 
 /// The second pass computes the distances to a whole group at once after it has compared this
@@ -25,7 +25,7 @@ const MIN_COMPARISONS_BEFORE_SCAN: usize = 16;
 pub struct SparseSource<'a> {
     index: &'a InvertedIndex,
     queries: &'a SparsePoints<'a>,
-    population: Population<'a>,
+    attributes: RowAttributes<'a>,
     /// Whether the queries are the rows of the index.
     is_self_join: bool,
     /// One value for each row of the current group. All are zero between queries.
@@ -38,33 +38,37 @@ impl<'a> SparseSource<'a> {
     pub fn new(
         index: &'a InvertedIndex,
         queries: &'a SparsePoints,
-        population: Population<'a>,
+        attributes: RowAttributes<'a>,
     ) -> Self {
         let (overlaps, posting_ranges) = Default::default();
-        Self { index, queries, population, is_self_join: false, overlaps, posting_ranges }
+        Self { index, queries, attributes, is_self_join: false, overlaps, posting_ranges }
     }
 
     /// A source whose queries are the rows of `index`.
     pub fn for_self_join(index: &'a InvertedIndex) -> Self {
-        Self { is_self_join: true, ..Self::new(index, &index.rows, index.get_population()) }
+        Self { is_self_join: true, ..Self::new(index, &index.rows, index.get_attributes()) }
     }
 
     /// `None` if the index has no row of the query's group.
-    pub(super) fn prepare_query(&self, row: usize) -> Option<Query<'a>> {
+    pub(super) fn prepare_query(&self, row: usize) -> Option<SparseQuery<'a>> {
         let index = self.index;
-        let group = index.find_group(self.population.group(row))?;
-        Some(Query {
+        let group = index.find_group(self.attributes.group(row))?;
+        Some(SparseQuery {
             index,
             group,
-            window: index.find_window(group, &self.population.get_scope(row)),
-            bounds: DistanceBounds::new(index.distance, self.queries.get_row(row), index.profile),
+            window: index.find_window(group, &self.attributes.get_scope(row)),
+            bounds: SparseDistanceBounds::new(
+                index.distance,
+                self.queries.get_row(row),
+                index.profile,
+            ),
             own_row: self.is_self_join.then_some(row),
         })
     }
 
     pub(super) fn visit_overlapping(
         &mut self,
-        query: &Query,
+        query: &SparseQuery,
         collector: &mut dyn NeighborCollector,
     ) {
         let (index, group) = (self.index, query.group);
@@ -118,17 +122,17 @@ impl NeighborSource for SparseSource<'_> {
 }
 
 /// One query row and the group that it is searched in.
-pub(super) struct Query<'a> {
+pub(super) struct SparseQuery<'a> {
     index: &'a InvertedIndex,
     group: &'a IndexedGroup,
     /// The rows in the query's time window, relative to the group.
     window: Range<usize>,
-    bounds: DistanceBounds<'a>,
+    bounds: SparseDistanceBounds<'a>,
     /// The index row that is the query itself.
     own_row: Option<usize>,
 }
 
-impl Query<'_> {
+impl SparseQuery<'_> {
     /// Add the contribution of one column, which has the query's `value` and the postings `range`.
     /// Returns the postings in the time window.
     fn add_overlaps<N: StaticNorm>(

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::interface::{NeighborCollector, NeighborList, NeighborSource, PrefetchCache};
 use super::sparse::SparseSource;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::index::inverted::InvertedIndex;
 use crate::index::sparse_rows::estimate_work;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, executor, parallel};
 use crate::{Error, NO_GROUP, Result, Runner, SparsePoints};
 
@@ -18,18 +18,18 @@ const MAX_DISCARDED_PER_QUERY: usize = 32;
 /// bounded, because the state that each creates can be as large as the index.
 pub fn update_in_parallel<T: Send, S>(
     values: &mut [T],
-    stage: Stage,
+    progress: ProgressShare,
     create_state: impl Fn() -> S + Sync,
     update: impl Fn(&mut S, usize, &mut T) -> Result<()> + Sync,
 ) -> Result<()> {
     let chunk_size = values.len() / (32 * parallel::get_thread_count()) + 1;
-    let row_stage = stage.scale(1.0 / values.len() as f64);
+    let row_progress = progress.scale(1.0 / values.len() as f64);
     let results = parallel::map(values.chunks_mut(chunk_size).enumerate(), |(number, chunk)| {
         let mut task_state = create_state();
         for (row, value) in (number * chunk_size..).zip(chunk) {
             executor::check_cancelled();
             update(&mut task_state, row, value)?;
-            row_stage.finish();
+            row_progress.finish();
         }
         Ok(())
     });
@@ -48,27 +48,27 @@ impl SparseQueryLabeler {
     pub fn label_queries(
         &self,
         points: &SparsePoints,
-        population: Population,
+        attributes: RowAttributes,
         runner: Runner,
         label_row: impl Fn(&mut SparseSource, usize) -> Result<i64> + Sync,
     ) -> Result<Vec<i64>> {
         let index = &self.index;
-        Error::check_length("population", population.rows, points.row_count())?;
-        population.check_time_window(index.get_population().get_time_window())?;
+        Error::check_length("attributes", attributes.rows, points.row_count())?;
+        attributes.check_time_window(index.get_attributes().get_time_window())?;
         let (found, expected) = (points.column_count(), index.rows.column_count());
         if found != expected && points.row_count() > 0 {
             return Err(Error::Columns { found, expected });
         }
         runner.run(estimate_work(points, &index.rows), || {
             let (points, is_missing) = index.distance.embed(points, self.skip_missing)?;
-            let mut labels = buffer::from_fn(population.rows, |_| -1);
-            let create_source = || SparseSource::new(index, &points, population);
+            let mut labels = buffer::from_fn(attributes.rows, |_| -1);
+            let create_source = || SparseSource::new(index, &points, attributes);
             update_in_parallel(
                 &mut labels,
-                Stage::WHOLE_JOB,
+                ProgressShare::WHOLE_JOB,
                 create_source,
                 |source, row, label| {
-                    if !is_missing[row] && population.group(row) != NO_GROUP {
+                    if !is_missing[row] && attributes.group(row) != NO_GROUP {
                         *label = label_row(source, row)?;
                     }
                     Ok(())

@@ -5,22 +5,22 @@ use pyo3::prelude::*;
 
 use super::convert::as_slice;
 use crate::Times;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 
 enum TimeColumn {
     Integers(Py<PyArray1<i64>>, u64),
     Floats(Py<PyArray1<f64>>, f64),
 }
 
-#[pyclass(frozen, module = "gridscan._native")]
-pub struct RowAttributes {
+#[pyclass(frozen, name = "RowAttributes", module = "gridscan._native")]
+pub struct PyRowAttributes {
     weights: Option<Py<PyArray1<f64>>>,
     groups: Option<Py<PyArray1<u32>>>,
     times: Option<TimeColumn>,
 }
 
 #[pymethods]
-impl RowAttributes {
+impl PyRowAttributes {
     #[new]
     #[pyo3(signature = (weights=None, groups=None, times=None, eps_time=None))]
     fn new(
@@ -40,19 +40,19 @@ impl RowAttributes {
     }
 }
 
-impl RowAttributes {
+impl PyRowAttributes {
     /// Borrow the arrays, which have `row_count` values each, while `job` runs.
     pub fn borrow<T>(
         &self,
         py: Python<'_>,
         row_count: usize,
-        job: impl FnOnce(Population) -> PyResult<T>,
+        job: impl FnOnce(RowAttributes) -> PyResult<T>,
     ) -> PyResult<T> {
         let weights =
             self.weights.as_ref().map(|array| array.bind(py).try_readonly()).transpose()?;
         let groups = self.groups.as_ref().map(|array| array.bind(py).try_readonly()).transpose()?;
         let rows =
-            Population::new(row_count, as_slice(weights.as_ref())?, as_slice(groups.as_ref())?)?;
+            RowAttributes::new(row_count, as_slice(weights.as_ref())?, as_slice(groups.as_ref())?)?;
         match &self.times {
             None => job(rows),
             Some(TimeColumn::Integers(times, eps_time)) => {

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::convert::{CallContext, Floats, Input, as_row_major, poll};
 use crate::Error;
 use crate::source::{
-    Batching, CallbackSource, Diagonal, DistanceRequest, NeighborSource, Population,
+    Batching, CallbackSource, Diagonal, DistanceRequest, NeighborSource, RowAttributes,
 };
 
 #[derive(FromPyObject)]
@@ -37,8 +37,8 @@ impl DistanceCallback {
         &'a self,
         context: CallContext<'a>,
         diagonal: Diagonal,
-        queries: Population<'a>,
-        references: Population<'a>,
+        queries: RowAttributes<'a>,
+        references: RowAttributes<'a>,
     ) -> impl NeighborSource {
         let callback = move |request: &mut DistanceRequest| {
             self.answer_request(context, request).map_err(Error::from_source)

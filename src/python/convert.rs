@@ -121,7 +121,7 @@ impl CallContext<'_> {
         let Self { py, n_jobs, progress } = self;
         let mut interruption = None;
         let result = py.detach(|| {
-            let mut watcher = |fraction| {
+            let mut progress_callback = |fraction| {
                 interruption = Python::attach(|py| poll(py, progress, fraction)).err();
                 if interruption.is_some() {
                     ControlFlow::Break(())
@@ -129,7 +129,7 @@ impl CallContext<'_> {
                     ControlFlow::Continue(())
                 }
             };
-            job(create_runner(n_jobs).watch(&mut watcher))
+            job(create_runner(n_jobs).watch(&mut progress_callback))
         });
         interruption.map_or_else(|| self.finish(result), Err)
     }

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::attributes::RowAttributes;
+use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{
     CallContext, Input, Output, as_slice, parse_algorithm, parse_border, parse_metric,
@@ -24,11 +24,11 @@ pub struct Dataset(Rows);
 /// Call the method of dense or sparse rows, of which only the former takes `$algorithm`, or evaluate
 /// the expression for a callback.
 macro_rules! dispatch {
-    ($rows:expr, $context:ident, $method:ident($($argument:expr),* $(; $algorithm:expr)?), |$source:ident, $population:ident| $call:expr) => {
+    ($rows:expr, $context:ident, $method:ident($($argument:expr),* $(; $algorithm:expr)?), |$source:ident, $attributes:ident| $call:expr) => {
         $rows.borrow($context, |view| match view {
             View::Dense(data) => $context.run_detached(|runner| data.$method($($argument,)* $($algorithm,)? runner)),
             View::Sparse(data) => $context.run_detached(|runner| data.$method($($argument,)* runner)),
-            View::Callback($source, $population) => $context.finish($call),
+            View::Callback($source, $attributes) => $context.finish($call),
         })
     };
 }
@@ -58,7 +58,7 @@ impl Dataset {
         points: Py<PyAny>,
         metric: &str,
         p: Option<f64>,
-        attributes: Py<RowAttributes>,
+        attributes: Py<PyRowAttributes>,
         skip_missing: bool,
         periods: Option<Vec<f64>>,
     ) -> PyResult<Self> {
@@ -73,7 +73,7 @@ impl Dataset {
     fn from_sparse(
         rows: Py<PyAny>,
         metric: &str,
-        attributes: Py<RowAttributes>,
+        attributes: Py<PyRowAttributes>,
         skip_missing: bool,
     ) -> PyResult<Self> {
         let metric = parse_metric(metric, None)?;
@@ -83,7 +83,7 @@ impl Dataset {
     #[staticmethod]
     fn from_callback(
         distances: Py<DistanceCallback>,
-        attributes: Py<RowAttributes>,
+        attributes: Py<PyRowAttributes>,
         zero_diagonal: bool,
     ) -> Self {
         let diagonal = if zero_diagonal { Diagonal::Zero } else { Diagonal::Submitted };

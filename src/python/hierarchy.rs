@@ -4,7 +4,7 @@ use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::attributes::RowAttributes;
+use super::attributes::PyRowAttributes;
 use super::convert::{CallContext, Input, Output, parse_selection_method};
 use crate::runtime::buffer::{collect_exact, copy};
 use crate::runtime::executor::catch_error;
@@ -42,7 +42,7 @@ impl Hierarchy {
         core_distances: Input<f64>,
         edge_rows: Input<u32>,
         edge_levels: Input<f64>,
-        attributes: &RowAttributes,
+        attributes: &PyRowAttributes,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
         let (py, core_distances) = (core_distances.py(), core_distances.as_slice()?);

@@ -28,7 +28,7 @@ mod _native {
     use super::matrix::{self, Block};
     #[pymodule_export]
     use super::{
-        attributes::RowAttributes, dataset::Dataset, hierarchy::Hierarchy, predictor::Predictor,
+        attributes::PyRowAttributes, dataset::Dataset, hierarchy::Hierarchy, predictor::Predictor,
     };
 
     #[pymodule_export]

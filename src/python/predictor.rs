@@ -3,12 +3,12 @@
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::attributes::RowAttributes;
+use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{CallContext, Floats, Input, Output, SparseRows, as_slice};
 use super::error::convert_error;
 use crate::source::{
-    Diagonal, NeighborSource, Population, SourceHdbscanPredictor, SourcePredictor,
+    Diagonal, NeighborSource, RowAttributes, SourceHdbscanPredictor, SourcePredictor,
 };
 use crate::{
     HdbscanPredictor, Points, Runner, SparseHdbscanPredictor, SparsePoints, SparsePredictor,
@@ -33,7 +33,7 @@ impl Predictor {
     fn predict<'py>(
         &self,
         rows: Bound<'py, PyAny>,
-        attributes: &RowAttributes,
+        attributes: &PyRowAttributes,
         n_jobs: Option<isize>,
         equal_cores: Option<Input<i64>>,
     ) -> PyResult<Output<'py, i64>> {
@@ -41,7 +41,9 @@ impl Predictor {
         let queries =
             Queries { rows, attributes, context: CallContext { py, n_jobs, progress: None } };
         let labels = match &self.0 {
-            Model::Dense(model) => queries.label_dense(model, crate::Predictor::predict_population),
+            Model::Dense(model) => {
+                queries.label_dense(model, crate::Predictor::predict_with_attributes)
+            }
             Model::DenseHdbscan(model) => queries.label_dense(model, HdbscanPredictor::predict),
             Model::Sparse(model) => queries.label_sparse(model, SparsePredictor::predict),
             Model::SparseHdbscan(model) => {
@@ -64,7 +66,7 @@ type Labels = crate::Result<Vec<i64>>;
 
 struct Queries<'a> {
     rows: Bound<'a, PyAny>,
-    attributes: &'a RowAttributes,
+    attributes: &'a PyRowAttributes,
     context: CallContext<'a>,
 }
 
@@ -72,7 +74,7 @@ impl Queries<'_> {
     fn label_dense<M: Sync>(
         &self,
         model: &M,
-        predict: fn(&M, &Points, Population, Runner) -> Labels,
+        predict: fn(&M, &Points, RowAttributes, Runner) -> Labels,
     ) -> PyResult<Labels> {
         let rows: Floats = self.rows.extract()?;
         let points = rows.as_points()?;
@@ -84,7 +86,7 @@ impl Queries<'_> {
     fn label_sparse<M: Sync>(
         &self,
         model: &M,
-        predict: fn(&M, &SparsePoints, Population, Runner) -> Labels,
+        predict: fn(&M, &SparsePoints, RowAttributes, Runner) -> Labels,
     ) -> PyResult<Labels> {
         let rows: SparseRows = self.rows.extract()?;
         let points = rows.as_points()?;
@@ -95,8 +97,8 @@ impl Queries<'_> {
 
     fn label_callback(
         &self,
-        references: Population,
-        predict: impl FnOnce(&mut dyn NeighborSource, Population) -> Labels,
+        references: RowAttributes,
+        predict: impl FnOnce(&mut dyn NeighborSource, RowAttributes) -> Labels,
     ) -> PyResult<Labels> {
         let callback = self.rows.cast::<DistanceCallback>()?.get();
         self.attributes.borrow(self.context.py, callback.row_count, |rows| {

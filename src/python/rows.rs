@@ -2,10 +2,10 @@
 
 use pyo3::prelude::*;
 
-use super::attributes::RowAttributes;
+use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{CallContext, Floats, SparseRows};
-use crate::source::{Diagonal, NeighborSource, Population};
+use crate::source::{Diagonal, NeighborSource, RowAttributes};
 use crate::{Dataset, Metric, SparseDataset};
 
 pub enum Distances {
@@ -16,14 +16,14 @@ pub enum Distances {
 
 pub struct Rows {
     pub distances: Distances,
-    pub attributes: Py<RowAttributes>,
+    pub attributes: Py<PyRowAttributes>,
 }
 
 /// [`Rows`] whose arrays are borrowed.
 pub enum View<'a> {
     Dense(Dataset<'a>),
     Sparse(SparseDataset<'a>),
-    Callback(&'a mut dyn NeighborSource, Population<'a>),
+    Callback(&'a mut dyn NeighborSource, RowAttributes<'a>),
 }
 
 impl Rows {
@@ -41,16 +41,16 @@ impl Rows {
                 if let Some(periods) = periods {
                     dataset = dataset.with_periods(periods)?;
                 }
-                attributes.borrow(py, dataset.points.rows(), |population| {
-                    job(View::Dense(Dataset { population, ..dataset }))
+                attributes.borrow(py, dataset.points.rows(), |attributes| {
+                    job(View::Dense(Dataset { attributes, ..dataset }))
                 })
             }
             Distances::Sparse { ref rows, metric, skip_missing } => {
                 let rows: SparseRows = rows.extract(py)?;
                 let dataset =
                     SparseDataset::new(rows.as_points()?, metric)?.skip_missing(skip_missing);
-                attributes.borrow(py, dataset.points.row_count(), |population| {
-                    job(View::Sparse(SparseDataset { population, ..dataset }))
+                attributes.borrow(py, dataset.points.row_count(), |attributes| {
+                    job(View::Sparse(SparseDataset { attributes, ..dataset }))
                 })
             }
             Distances::Callback(ref callback, diagonal) => {

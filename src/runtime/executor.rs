@@ -33,13 +33,13 @@ pub fn load_thread_limit() {
 }
 
 /// A progress callback. It receives the completed fraction, and returns `Break` to cancel the call.
-pub type Watcher<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
+pub type ProgressCallback<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
 
 /// The thread count and the progress callback of a call. Results depend on neither.
 #[derive(Default)]
 pub struct Runner<'a> {
     jobs: isize,
-    watcher: Option<Watcher<'a>>,
+    progress_callback: Option<ProgressCallback<'a>>,
 }
 
 impl<'a> Runner<'a> {
@@ -50,10 +50,10 @@ impl<'a> Runner<'a> {
         Self { jobs, ..self }
     }
 
-    /// Call `watcher` on the calling thread about every 50 ms. Cancelling needs `panic = "unwind"`.
+    /// Call `progress_callback` on the calling thread about every 50 ms. Cancelling needs `panic = "unwind"`.
     #[must_use]
-    pub fn watch(self, watcher: Watcher<'a>) -> Self {
-        Self { watcher: Some(watcher), ..self }
+    pub fn watch(self, progress_callback: ProgressCallback<'a>) -> Self {
+        Self { progress_callback: Some(progress_callback), ..self }
     }
 
     /// The number of worker threads that [`Self::jobs`] resolves to: at least 1, at most 4 per core.
@@ -107,8 +107,12 @@ impl<'a> Runner<'a> {
 
     fn poll_progress(&mut self, state: &JobState) {
         let fraction = (state.progress.load(Relaxed) as f64 / PROGRESS_SCALE).min(0.99);
-        if self.watcher.as_mut().is_some_and(|watcher| watcher(fraction).is_break()) {
-            self.watcher = None;
+        if self
+            .progress_callback
+            .as_mut()
+            .is_some_and(|progress_callback| progress_callback(fraction).is_break())
+        {
+            self.progress_callback = None;
             state.is_cancelled.store(true, Relaxed);
         }
     }

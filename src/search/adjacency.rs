@@ -9,9 +9,9 @@ use fearless_simd::Simd;
 
 use super::blocking::MAX_BLOCK_TILES;
 use super::tile_lists::{ListPart, TileLists};
-use super::{PairMasks, Search, TileScope, Traversal, Visit};
+use super::{Search, TileComparison, TileScope, Traversal, Visit};
 use crate::index::bvh::Node;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::mask::{LANES, LaneMask};
 use crate::util::sampling::sample_indices;
@@ -33,7 +33,7 @@ pub trait EdgeFinder: Sync {
         traversal: &Traversal,
         other: usize,
         lanes: LaneMask,
-        masks: &mut PairMasks,
+        masks: &mut TileComparison,
     ) -> TileEdge;
 }
 
@@ -48,7 +48,7 @@ impl EdgeFinder for AllNeighbors {
         traversal: &Traversal,
         other: usize,
         lanes: LaneMask,
-        masks: &mut PairMasks,
+        masks: &mut TileComparison,
     ) -> TileEdge {
         traversal.compare(lanes, other, traversal.get_slots(other), masks);
         let mut slots = masks.certain.find_paired_slots(simd, LaneMask::ALL);
@@ -77,14 +77,14 @@ impl TileAdjacency {
         search: &Search,
         finder: &impl EdgeFinder,
         max_mean_degree: usize,
-        stage: Stage,
+        progress: ProgressShare,
     ) -> Option<Self> {
         let tile_count = search.layout().len();
         let (max_edge_count, edge_count) = (tile_count * max_mean_degree / 2, AtomicUsize::new(0));
         let mut parts: Vec<_> = search.layout().tasks().map(|_| ListPart::default()).collect();
-        search.for_each_tile_range(stage, &mut parts, |traversal, tiles, shared_part| {
+        search.for_each_tile_range(progress, &mut parts, |traversal, tiles, shared_part| {
             let mut part = ListPart::default();
-            let mut masks = PairMasks::default();
+            let mut masks = TileComparison::default();
             let mut found: [Vec<TileEdge>; MAX_BLOCK_TILES] = Default::default();
             vectorized!(simd => for block in search.split_into_blocks(tiles.clone()) {
                 if edge_count.load(Relaxed) > max_edge_count {
@@ -151,7 +151,7 @@ impl TraversalCost {
         max_degree: usize,
     ) -> Self {
         let costs = parallel::map(sample_indices(search.layout().len(), sample_size), |tile| {
-            let (mut traversal, mut masks) = (Traversal::new(search), PairMasks::default());
+            let (mut traversal, mut masks) = (Traversal::new(search), TileComparison::default());
             let (lanes, mut counts) = (traversal.get_slots(tile), [0; LANES]);
             let mut cost = Self { until_cores_known: 0, total: 0, degree: 0 };
             traversal.set_query_tile(tile);

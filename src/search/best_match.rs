@@ -4,7 +4,7 @@
 use super::candidates::Candidate;
 use super::knn::find_below;
 use super::{DistanceBounds, Search};
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::util::mask::LANES;
 
@@ -20,8 +20,12 @@ pub trait MatchCriterion: Sync {
 }
 
 /// Let `criterion` choose a match for every query of `search`.
-pub fn find_best_matches(search: &Search, criterion: &impl MatchCriterion, stage: Stage) {
-    search.for_each_tile_range(stage, std::iter::repeat(()), |traversal, tiles, ()| {
+pub fn find_best_matches(
+    search: &Search,
+    criterion: &impl MatchCriterion,
+    progress: ProgressShare,
+) {
+    search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
         let mut distances = DistanceBounds::default();
         let mut candidates: [Vec<Candidate>; LANES] = Default::default();
         vectorized!(simd => for tile in tiles {
@@ -32,7 +36,7 @@ pub fn find_best_matches(search: &Search, criterion: &impl MatchCriterion, stage
             traversal.set_thresholds(&thresholds);
             traversal.start_with_query_tile(lanes);
             while let Some((other, near_lanes)) = traversal.next_nearest_tile(|_| lanes) {
-                let found = traversal.measure(near_lanes, other, traversal.get_slots(other), None, &mut distances);
+                let found = traversal.bound_distances(near_lanes, other, traversal.get_slots(other), None, &mut distances);
                 for slot in found.iter() {
                     let upper = &distances.upper[slot];
                     let lower = if search.is_exact() { upper } else { &distances.lower[slot] };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{DistanceBounds, PairMasks, Search, Traversal, Visit};
+use super::{DistanceBounds, Search, TileComparison, Traversal, Visit};
 use crate::index::bvh::Node;
 use crate::index::config::StorageKind;
 use crate::index::{IndexOptions, SpatialIndex};
@@ -61,9 +61,9 @@ fn assert_bounds_hold(traversal: &mut Traversal, tile: usize) {
     };
     let pairs = || lanes.iter().flat_map(|lane| slots.iter().map(move |slot| (lane, slot)));
 
-    let (mut bounds, mut masks) = (DistanceBounds::default(), PairMasks::default());
+    let (mut bounds, mut masks) = (DistanceBounds::default(), TileComparison::default());
     traversal.set_thresholds(&[f64::INFINITY; LANES]);
-    assert_eq!(traversal.measure(lanes, tile, slots, None, &mut bounds), slots);
+    assert_eq!(traversal.bound_distances(lanes, tile, slots, None, &mut bounds), slots);
     for (lane, slot) in pairs() {
         let (reduced, upper) = (compute_reduced(lane, slot), bounds.upper[slot][lane]);
         let lower = if search.is_exact() { upper } else { bounds.lower[slot][lane] };
@@ -144,7 +144,7 @@ fn bounds_contain_the_reference_distance_for_every_storage_kind() -> Result<()> 
                 is_self_join: true,
                 merge_rule: None,
             };
-            let index = SpatialIndex::build(dataset.embed()?, dataset.population, options);
+            let index = SpatialIndex::build(dataset.embed()?, dataset.attributes, options);
             storage_kinds.insert(match &index.config.storage {
                 StorageKind::Exact => "exact",
                 StorageKind::Centered { .. } => "centered",

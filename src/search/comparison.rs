@@ -3,7 +3,7 @@
 
 use fearless_simd::{prelude::*, u16x16};
 
-use super::{DistanceBounds, PairMasks, Traversal};
+use super::{DistanceBounds, TileComparison, Traversal};
 use crate::index::bvh::Node;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::util::mask::{LANES, LaneMask, PairMask};
@@ -24,7 +24,7 @@ impl Traversal<'_> {
 
     /// Compare `lanes` with `slots` of `tile`, leaving some pairs uncertain.
     #[inline(always)]
-    pub fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut PairMasks) {
+    pub fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut TileComparison) {
         self.kernel.compare(lanes, tile, slots, out);
         if self.has_zero_rows() {
             self.for_each_zero_pair(lanes, tile, slots, |lane, slot, reduced| {
@@ -41,7 +41,7 @@ impl Traversal<'_> {
 
     /// In a self-join, compare the query tile with itself. In dense data its box decides all pairs.
     #[inline(always)]
-    pub fn compare_with_itself<S: Simd>(&self, simd: S, out: &mut PairMasks) {
+    pub fn compare_with_itself<S: Simd>(&self, simd: S, out: &mut TileComparison) {
         let lanes = self.get_slots(self.query_tile);
         if self.find_containing_lanes(Node::leaf(self.query_tile)) & lanes == lanes {
             out.certain = PairMask::restricted(u16x16::splat(simd, u16::MAX), lanes, lanes);
@@ -58,7 +58,7 @@ impl Traversal<'_> {
         lanes: LaneMask,
         tile: usize,
         slots: LaneMask,
-        out: &mut PairMasks,
+        out: &mut TileComparison,
     ) {
         self.compare(lanes, tile, slots, out);
         self.refine_pairs(tile, out, |_, _, _| true);
@@ -70,7 +70,7 @@ impl Traversal<'_> {
     pub fn refine_pairs(
         &self,
         tile: usize,
-        masks: &mut PairMasks,
+        masks: &mut TileComparison,
         mut is_relevant: impl FnMut(usize, usize, LaneMask) -> bool,
     ) {
         for lane in masks.uncertain_lanes.iter() {
@@ -95,7 +95,7 @@ impl Traversal<'_> {
     /// Bound the distances from every lane to each of `slots` that may be within the threshold of
     /// one of `lanes`, or within its own of `slot_thresholds`. Returns those slots.
     #[inline(always)]
-    pub fn measure(
+    pub fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,
@@ -103,7 +103,7 @@ impl Traversal<'_> {
         slot_thresholds: Option<&[f64; LANES]>,
         out: &mut DistanceBounds,
     ) -> LaneMask {
-        let found = self.kernel.measure(lanes, tile, slots, slot_thresholds, out);
+        let found = self.kernel.bound_distances(lanes, tile, slots, slot_thresholds, out);
         if self.has_zero_rows() {
             self.for_each_zero_pair(LaneMask::ALL, tile, found, |lane, slot, reduced| {
                 (out.lower[slot][lane], out.upper[slot][lane]) = (reduced, reduced);

@@ -18,14 +18,14 @@ const BAND_LEN: f64 = 12.0;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Column([f64; LANES]);
+struct DistanceColumn([f64; LANES]);
 
 /// For some points, bounds on their reduced distances to every lane.
 #[derive(Default)]
 pub struct DistanceColumns {
     /// Empty in an exact search, where it would equal `upper`.
-    lower: Vec<Column>,
-    upper: Vec<Column>,
+    lower: Vec<DistanceColumn>,
+    upper: Vec<DistanceColumn>,
     sorted_indices: Vec<u32>,
 }
 
@@ -54,9 +54,9 @@ impl DistanceColumns {
         upper: &[f64; LANES],
     ) {
         if let Some(lower) = lower {
-            buffer::push(&mut self.lower, Column(*lower));
+            buffer::push(&mut self.lower, DistanceColumn(*lower));
         }
-        buffer::push(&mut self.upper, Column(*upper));
+        buffer::push(&mut self.upper, DistanceColumn(*upper));
         buffer::push(&mut self.sorted_indices, sorted_index as u32);
     }
 
@@ -87,7 +87,7 @@ impl DistanceColumns {
         }
         let lowers = if self.lower.is_empty() { &self.upper } else { &self.lower };
         let high = band.high.map(|high| high.min(f64::MAX));
-        for ((Column(lower), Column(upper)), &sorted_index) in
+        for ((DistanceColumn(lower), DistanceColumn(upper)), &sorted_index) in
             lowers.iter().zip(&self.upper).zip(&self.sorted_indices)
         {
             for lane in (find_below(simd, &band.low, upper) - find_below(simd, &high, lower)).iter()
@@ -104,7 +104,7 @@ impl DistanceColumns {
 #[inline(always)]
 fn find_band<S: Simd>(
     simd: S,
-    columns: &[Column],
+    columns: &[DistanceColumn],
     rank: u64,
     bounds: &[f64; LANES],
     band_len: f64,
@@ -117,7 +117,7 @@ fn find_band<S: Simd>(
         probes = find_finite_maxima(simd, columns, bounds);
     }
     for _ in 0..max_pass_count {
-        let (counts, mut open_lanes) = (count_within(simd, columns, &probes), LaneMask::NONE);
+        let (counts, mut undecided_lanes) = (count_within(simd, columns, &probes), LaneMask::NONE);
         for lane in 0..LANES {
             if counts[lane] >= rank {
                 (band.high[lane], high_counts[lane]) = (probes[lane], counts[lane]);
@@ -131,10 +131,10 @@ fn find_band<S: Simd>(
                 let aim = deficit + (band_len / 3.0).copysign(excess - deficit);
                 probes[lane] =
                     high.min(low + (high - low) * (aim / (deficit + excess)).clamp(0.05, 0.95));
-                open_lanes |= LaneMask::from_lane(lane);
+                undecided_lanes |= LaneMask::from_lane(lane);
             }
         }
-        if open_lanes.is_empty() {
+        if undecided_lanes.is_empty() {
             break;
         }
     }
@@ -143,9 +143,13 @@ fn find_band<S: Simd>(
 
 /// Each lane's largest finite value, at least 0 and at most its bound.
 #[inline(always)]
-fn find_finite_maxima<S: Simd>(simd: S, columns: &[Column], bounds: &[f64; LANES]) -> [f64; LANES] {
+fn find_finite_maxima<S: Simd>(
+    simd: S,
+    columns: &[DistanceColumn],
+    bounds: &[f64; LANES],
+) -> [f64; LANES] {
     let mut maxima = [f64x8::splat(simd, 0.0); 2];
-    for Column(column) in columns {
+    for DistanceColumn(column) in columns {
         for (max, values) in maxima.iter_mut().zip(load_halves(simd, column)) {
             *max = (values.simd_gt(*max) & values.simd_lt(f64::INFINITY)).select(values, *max);
         }
@@ -155,10 +159,14 @@ fn find_finite_maxima<S: Simd>(simd: S, columns: &[Column], bounds: &[f64; LANES
 
 /// Each lane's number of values that are at most its threshold.
 #[inline(always)]
-fn count_within<S: Simd>(simd: S, columns: &[Column], thresholds: &[f64; LANES]) -> [f64; LANES] {
+fn count_within<S: Simd>(
+    simd: S,
+    columns: &[DistanceColumn],
+    thresholds: &[f64; LANES],
+) -> [f64; LANES] {
     let (mut counts, thresholds) = ([0u64; LANES], load_halves(simd, thresholds));
     let mut halves = [fearless_simd::u64x8::splat(simd, 0); 2];
-    for Column(column) in columns {
+    for DistanceColumn(column) in columns {
         let values = load_halves(simd, column);
         for half in 0..2 {
             halves[half] =

@@ -19,7 +19,7 @@ mod traversal;
 use std::ops::Range;
 
 use self::adjacency::TileAdjacency;
-pub use self::kernel::interface::{DistanceBounds, PairMasks, Visit};
+pub use self::kernel::interface::{DistanceBounds, TileComparison, Visit};
 pub use self::start_nodes::TileScope;
 use self::thresholds::FilterThresholds;
 pub use self::traversal::Traversal;
@@ -29,7 +29,7 @@ use crate::index::layout::TileLayout;
 use crate::index::points::IndexedPoints;
 use crate::metric::distance::{ExactDistance, Row};
 use crate::runtime::parallel;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 
 /// A search for the indexed points that are neighbors of some queries.
 #[derive(Clone, Copy)]
@@ -93,13 +93,13 @@ impl<'a> Search<'a> {
         std::ptr::eq(self.references, self.queries)
     }
 
-    /// The index of the references' group that has the code of the queries' `group_index`.
+    /// The index of the references' group that has the id of the queries' `group_index`.
     pub fn find_reference_group(&self, group_index: usize) -> Option<usize> {
         if self.is_self_join() {
             return Some(group_index);
         }
-        let code = self.layout().groups[group_index].code;
-        self.references.layout.groups.binary_search_by_key(&code, |group| group.code).ok()
+        let id = self.layout().groups[group_index].id;
+        self.references.layout.groups.binary_search_by_key(&id, |group| group.id).ok()
     }
 
     /// Whether the kernel computes the reference distance itself.
@@ -120,14 +120,14 @@ impl<'a> Search<'a> {
     /// Run each of the queries' [`TileLayout::tasks`] with a traversal and its item of `outputs`.
     pub fn for_each_tile_range<T: Send>(
         &self,
-        stage: Stage,
+        progress: ProgressShare,
         outputs: impl IntoIterator<Item = T>,
         run: impl Fn(&mut Traversal, Range<usize>, T) + Sync,
     ) {
         parallel::for_each(self.layout().tasks().zip(outputs), |(tiles, output)| {
-            let task_stage = stage.scale(tiles.len() as f64 / self.layout().len() as f64);
+            let task_progress = progress.scale(tiles.len() as f64 / self.layout().len() as f64);
             run(&mut Traversal::new(self), tiles, output);
-            task_stage.finish();
+            task_progress.finish();
         });
     }
 }

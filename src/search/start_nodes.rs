@@ -54,14 +54,15 @@ impl StartNodes {
         &mut self,
         search: &Search,
         tile: usize,
-        is_near_wall: bool,
+        is_near_periodic_boundary: bool,
         scope: TileScope,
         mut push: impl FnMut(Node),
     ) {
         if !self.group_tiles.contains(&tile) {
             self.enter_group(search, tile);
         }
-        self.uses_cells = matches!(search.index.config.kind, IndexKind::Grid(_)) && !is_near_wall;
+        self.uses_cells =
+            matches!(search.index.config.kind, IndexKind::Grid(_)) && !is_near_periodic_boundary;
         self.near_tiles = 0..0;
         let Some(root) = self.roots[OWN_GROUP] else { return };
         if !search.is_self_join() {
@@ -78,14 +79,15 @@ impl StartNodes {
             }
         } else if self.uses_cells {
             let Range { start: first, end } = self.group_tiles;
-            let mut near = tile.saturating_sub(1).max(first)..tile + 1;
+            let mut near_tiles = tile.saturating_sub(1).max(first)..tile + 1;
             if let TileScope::All { near_level } = scope {
                 let block = first + ((tile - first) >> near_level << near_level);
-                near = near.start.min(block)..end.min((tile + 2).max(block + (1 << near_level)));
+                near_tiles =
+                    near_tiles.start.min(block)..end.min((tile + 2).max(block + (1 << near_level)));
             }
-            push_aligned_nodes(tile + 1..near.end, first, &mut push);
-            push_aligned_nodes(near.start..tile, first, &mut push);
-            self.near_tiles = near;
+            push_aligned_nodes(tile + 1..near_tiles.end, first, &mut push);
+            push_aligned_nodes(near_tiles.start..tile, first, &mut push);
+            self.near_tiles = near_tiles;
         } else {
             self.update_path(&search.references.bvh, root, tile);
             push_siblings(&self.path[self.path.len().saturating_sub(NEAR_LEVELS)..], scope, push);
@@ -139,10 +141,10 @@ impl StartNodes {
         mut is_skippable: impl FnMut(Range<usize>) -> bool,
         mut push: impl FnMut(Node),
     ) {
-        let (references, near) = (search.references, &self.near_tiles);
+        let (references, near_tiles) = (search.references, &self.near_tiles);
         let Range { start: first, end } = references.bvh.tiles(root);
         let cells = &references.cells
-            [..if scope == TileScope::Preceding { near.start.min(end) } else { end }];
+            [..if scope == TileScope::Preceding { near_tiles.start.min(end) } else { end }];
         let mut ranges = [(0, 0); MAX_TILE_RANGES];
         let ranges = self.cursors[group].find_tile_ranges(
             grid,
@@ -155,9 +157,12 @@ impl StartNodes {
             // From both ends toward the middle range, which is the nearest.
             let (start, end) =
                 ranges[if step % 2 == 0 { step / 2 } else { ranges.len() - 1 - step / 2 }];
-            let overlaps_near = start < near.end && near.start < end;
+            let overlaps_near = start < near_tiles.end && near_tiles.start < end;
             for part in 0..=usize::from(overlaps_near) {
-                let parts = [start..if overlaps_near { near.start } else { end }, near.end..end];
+                let parts = [
+                    start..if overlaps_near { near_tiles.start } else { end },
+                    near_tiles.end..end,
+                ];
                 let tiles = parts[part].clone();
                 if tiles.len() < MIN_GROUPED_TILES {
                     tiles.for_each(|tile| push(Node::leaf(tile)));

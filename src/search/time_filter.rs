@@ -2,7 +2,7 @@
 
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
-use super::{DistanceBounds, PairMasks, Search, Visit};
+use super::{DistanceBounds, Search, TileComparison, Visit};
 use crate::data::times::TimeWindow;
 use crate::index::bvh::Node;
 use crate::index::time::SortedTimes;
@@ -65,7 +65,7 @@ impl<'a> TimeFilter<'a> {
     }
 
     /// Remove the pairs outside the window. The reference tile starts at the sorted index `start`.
-    pub fn restrict_pairs(&self, start: usize, masks: &mut PairMasks) {
+    pub fn restrict_pairs(&self, start: usize, masks: &mut TileComparison) {
         vectorized!(simd => {
             let keys = &self.references.keys[start..][..LANES];
             let keys = [i64x8::from_slice(simd, &keys[..8]), i64x8::from_slice(simd, &keys[8..])];

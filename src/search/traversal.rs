@@ -19,10 +19,11 @@ const MAX_FLATTENED_TILES: usize = 16;
 pub struct Traversal<'a> {
     pub(super) search: &'a Search<'a>,
     pub(super) kernel: Box<dyn DistanceKernel + 'a>,
-    /// In a periodic box, the other of two kernels. Away from the walls the faster, open one serves.
+    /// The inactive kernel. A query tile farther than the search radius from every periodic
+    /// boundary uses the non-periodic kernel.
     spare_kernel: Option<Box<dyn DistanceKernel + 'a>>,
-    /// Whether a neighbor of the query tile may lie across the wall of a periodic box.
-    is_near_wall: bool,
+    /// Whether a neighbor of the query tile may lie across a periodic boundary.
+    is_near_periodic_boundary: bool,
     pub(super) time_filter: Option<Box<TimeFilter<'a>>>,
     pub(super) query_tile: usize,
     pub(super) thresholds: [f64; LANES],
@@ -50,7 +51,7 @@ impl<'a> Traversal<'a> {
                 .embedded
                 .is_periodic()
                 .then(|| create_kernel(search, true)),
-            is_near_wall: false,
+            is_near_periodic_boundary: false,
             time_filter: TimeFilter::new(search),
             query_tile: 0,
             thresholds: [search.threshold; LANES],
@@ -91,10 +92,10 @@ impl<'a> Traversal<'a> {
         }
         (self.query_tile, self.thresholds) = (tile, [self.search.threshold; LANES]);
         if let Some(spare_kernel) = &mut self.spare_kernel
-            && is_near_wall(self.search, tile) != self.is_near_wall
+            && is_near_periodic_boundary(self.search, tile) != self.is_near_periodic_boundary
         {
             std::mem::swap(&mut self.kernel, spare_kernel);
-            self.is_near_wall = !self.is_near_wall;
+            self.is_near_periodic_boundary = !self.is_near_periodic_boundary;
         }
         self.kernel.set_query_tile(tile);
         if let Some(filter) = &mut self.time_filter {
@@ -122,7 +123,7 @@ impl<'a> Traversal<'a> {
             self.start_nodes.push_near(
                 self.search,
                 self.query_tile,
-                self.is_near_wall,
+                self.is_near_periodic_boundary,
                 scope,
                 push,
             );
@@ -263,7 +264,7 @@ impl<'a> Traversal<'a> {
 }
 
 #[inline]
-fn is_near_wall(search: &Search, tile: usize) -> bool {
+fn is_near_periodic_boundary(search: &Search, tile: usize) -> bool {
     let periods = &search.queries.embedded.periods;
     let radius = search.index.predicate.search_radius.unwrap_or(f64::INFINITY);
     let view = search.queries.storage.view::<f64>(search.layout());

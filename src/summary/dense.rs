@@ -40,7 +40,7 @@ impl Dataset<'_> {
         Error::check_length("eps", eps.map_or(cluster_count, <[f64]>::len), cluster_count)?;
         runner.run(self.work(), || {
             let members = ClusterMembers::new(labels, cluster_count)?;
-            let mut summary = self.population.count_members(&members, is_core)?;
+            let mut summary = self.attributes.count_members(&members, is_core)?;
             // Without clusters no row needs embedding, which on a sphere is most of the work.
             let row_count = if cluster_count == 0 { 0 } else { labels.len() };
             let embedded = self.embed_points(self.points.slice(0..row_count))?;

@@ -7,7 +7,7 @@ mod sparse;
 
 use self::members::ClusterMembers;
 pub use self::members::rows_by_cluster;
-use crate::data::attributes::Population;
+use crate::data::attributes::RowAttributes;
 use crate::runtime::{buffer, executor};
 use crate::util::exact_sum::ExactSum;
 use crate::{Result, Runner};
@@ -41,7 +41,7 @@ pub struct Summary {
     pub spans_box: Vec<bool>,
 }
 
-impl Population<'_> {
+impl RowAttributes<'_> {
     /// The sizes, core counts and weights of the clusters that `labels` name. The other fields of
     /// the summary are empty.
     ///

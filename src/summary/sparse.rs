@@ -20,9 +20,9 @@ impl SparseDataset<'_> {
         clusters: usize,
         runner: Runner,
     ) -> Result<Summary> {
-        runner.run(self.points.entry_count() + self.population.rows, || {
+        runner.run(self.points.entry_count() + self.attributes.rows, || {
             let mut summary =
-                self.population.count_members(&ClusterMembers::new(labels, clusters)?, is_core)?;
+                self.attributes.count_members(&ClusterMembers::new(labels, clusters)?, is_core)?;
             let (points, _) = self.embed()?;
             let (mut rows, _) = rows_by_cluster(labels, clusters)?;
             let members = parallel::split_by_lengths(

@@ -1,6 +1,6 @@
 //! Sparse rows and callback distances match a plain reference and the dense engine.
 
-use gridscan::queue::{Neighbour, Neighbourhoods, Population, expand};
+use gridscan::queue::{Neighbour, Neighbourhoods, RowAttributes, expand};
 use gridscan::source::{
     Batching, CallbackSource, Diagonal, DistanceRequest, SourcePredictor, compute_k_distances,
 };
@@ -194,7 +194,7 @@ fn sparse_rows_match_reference_and_dense_rows() -> Result<()> {
             dataset.predictor(&expected.labels, &expected.is_core, &params, Runner::default())?;
         let predicted = predictor.predict(
             &points,
-            Population::new(case.groups.len(), None, groups)?,
+            RowAttributes::new(case.groups.len(), None, groups)?,
             Runner::default(),
         )?;
         assert_eq!(predicted, case.predict_dense(&expected, &params)?, "seed {seed}");
@@ -206,8 +206,8 @@ fn sparse_rows_match_reference_and_dense_rows() -> Result<()> {
 fn callback_distances_match_reference() -> Result<()> {
     for seed in 0..200 {
         let case = Case::generate(seed);
-        let population =
-            Population::new(case.groups.len(), case.get_weights(), Some(&case.groups))?;
+        let attributes =
+            RowAttributes::new(case.groups.len(), case.get_weights(), Some(&case.groups))?;
         let params = Params::new(case.eps, case.min_samples)?.border(case.border);
         let callback = |request: &mut DistanceRequest| {
             let mut block = Vec::new();
@@ -224,30 +224,30 @@ fn callback_distances_match_reference() -> Result<()> {
         let expected = case.cluster();
         for batching in [Batching::Blocks(9), Batching::Pairs] {
             let create_source = |diagonal, references| {
-                CallbackSource::new(callback, batching, diagonal, population, references)
+                CallbackSource::new(callback, batching, diagonal, attributes, references)
             };
             assert_eq!(
-                expand(&mut create_source(Diagonal::Submitted, population), population, &params)?,
+                expand(&mut create_source(Diagonal::Submitted, attributes), attributes, &params)?,
                 expected
             );
             case.assert_k_distances(compute_k_distances(
-                &mut create_source(Diagonal::Zero, population),
-                population,
+                &mut create_source(Diagonal::Zero, attributes),
+                attributes,
                 case.min_samples,
             ));
             // As a new row, a cosine zero row is not at distance 0 from itself.
             if case.metric != Metric::Cosine {
                 let predictor =
-                    SourcePredictor::new(population, &expected.labels, &expected.is_core, &params)?;
+                    SourcePredictor::new(attributes, &expected.labels, &expected.is_core, &params)?;
                 let mut source = CallbackSource::new(
                     callback,
                     batching,
                     Diagonal::Absent,
-                    population,
+                    attributes,
                     predictor.get_cores(),
                 );
                 assert_eq!(
-                    predictor.predict(&mut source, population, None)?,
+                    predictor.predict(&mut source, attributes, None)?,
                     case.predict_dense(&expected, &params)?
                 );
             }
@@ -258,15 +258,15 @@ fn callback_distances_match_reference() -> Result<()> {
 
 #[test]
 fn labeled_rows_are_requested_only_until_a_core_is_proved() -> Result<()> {
-    let (population, mut pair_count) = (Population::new(1000, None, None)?, 0);
+    let (attributes, mut pair_count) = (RowAttributes::new(1000, None, None)?, 0);
     let callback = |request: &mut DistanceRequest| {
         let target_count = request.targets.unwrap().len();
         pair_count += target_count;
         request.submit_dense(&vec![0.5; target_count])
     };
     let mut source =
-        CallbackSource::new(callback, Batching::Pairs, Diagonal::Submitted, population, population);
-    assert_eq!(expand(&mut source, population, &Params::new(1.0, 5)?)?.labels, [0; 1000]);
+        CallbackSource::new(callback, Batching::Pairs, Diagonal::Submitted, attributes, attributes);
+    assert_eq!(expand(&mut source, attributes, &Params::new(1.0, 5)?)?.labels, [0; 1000]);
     assert!(pair_count < 25_000, "{pair_count} pairs");
     Ok(())
 }
@@ -288,7 +288,7 @@ impl Neighbourhoods for FailingSource {
 #[test]
 fn source_error_is_returned_unchanged() -> Result<()> {
     let source: &mut dyn Neighbourhoods = &mut FailingSource;
-    let result = expand(source, Population::new(1, None, None)?, &Params::new(1.0, 1)?);
+    let result = expand(source, RowAttributes::new(1, None, None)?, &Params::new(1.0, 1)?);
     let Err(Error::Source(error)) = result else { panic!("{result:?}") };
     assert_eq!(error.downcast_ref(), Some(&std::fmt::Error));
     Ok(())
@@ -296,10 +296,10 @@ fn source_error_is_returned_unchanged() -> Result<()> {
 
 #[test]
 fn query_equal_to_a_core_takes_its_label_without_a_search() -> Result<()> {
-    let (population, params) = (Population::new(2, None, None)?, Params::new(1.0, 1)?);
-    let predictor = SourcePredictor::new(population, &[4, 7], &[true, true], &params)?;
-    assert_eq!(predictor.predict(&mut FailingSource, population, Some(&[1, 0]))?, [7, 4]);
-    let error = predictor.predict(&mut FailingSource, population, Some(&[1, 2])).unwrap_err();
+    let (attributes, params) = (RowAttributes::new(2, None, None)?, Params::new(1.0, 1)?);
+    let predictor = SourcePredictor::new(attributes, &[4, 7], &[true, true], &params)?;
+    assert_eq!(predictor.predict(&mut FailingSource, attributes, Some(&[1, 0]))?, [7, 4]);
+    let error = predictor.predict(&mut FailingSource, attributes, Some(&[1, 2])).unwrap_err();
     assert_eq!(error.get_argument(), Some("equal_cores"));
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::util::mask::{LANES, LaneMask, PairMask};
 
 /// The result of comparing two tiles.
 #[derive(Default)]
-pub struct PairMasks {
+pub struct TileComparison {
     /// Pairs that are neighbors.
     pub certain: PairMask,
     /// Pairs that only the reference distance can decide. Valid in `uncertain_lanes` alone.
@@ -47,10 +47,10 @@ pub trait DistanceKernel {
     /// The visits of `lanes` to two nodes after the box test, the nearer to the first lane last.
     fn prune_siblings(&self, lanes: LaneMask, nodes: [Node; 2]) -> [Visit; 2];
     /// Compare `lanes` with `slots` of `tile`.
-    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut PairMasks);
+    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut TileComparison);
     /// Bound the distances from every lane to each of `slots` that may be within the threshold of
     /// one of `lanes`, or within its own of `slot_thresholds`. Returns those slots.
-    fn measure(
+    fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,

@@ -3,7 +3,7 @@
 use fearless_simd::{f32x16, prelude::*};
 
 use super::float::{DYNAMIC, FloatKernel};
-use super::interface::{DistanceBounds, DistanceKernel, PairMasks, Visit};
+use super::interface::{DistanceBounds, DistanceKernel, TileComparison, Visit};
 use super::tile_product::{CANCELLATION_ERROR, TileProduct};
 use crate::index::bvh::Node;
 use crate::index::storage::quantized::{QuantizedTile, QuantizedTiles, WHOLE_ROW};
@@ -69,7 +69,13 @@ impl<'a, S: Simd> QuantizedKernel<'a, S> {
     }
 
     #[inline(always)]
-    fn compare_tile(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut PairMasks) {
+    fn compare_tile(
+        &self,
+        lanes: LaneMask,
+        tile: usize,
+        slots: LaneMask,
+        out: &mut TileComparison,
+    ) {
         let (simd, query, reference) = (self.simd, self.query, self.references.get_tile(tile));
         let slot_errors = self.load(&reference.header.error_bounds);
         let outer = (self.load(&self.outer) + self.load(&query.header.error_bounds)).to_array();
@@ -179,11 +185,11 @@ impl<S: Simd> DistanceKernel for QuantizedKernel<'_, S> {
         }
     }
 
-    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut PairMasks) {
+    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut TileComparison) {
         with_kernel_simd!(self => self.compare_tile(lanes, tile, slots, out));
     }
 
-    fn measure(
+    fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,

@@ -30,7 +30,7 @@ impl<S: Simd> TileProduct<'_, S> {
     /// Whether the accumulators of all quads fit in registers.
     const HOLDS_TILE: bool = S::i32s::LEN == LANES;
     /// The fewest quads that hide the latency of the multiply-add instruction.
-    const PICKS: usize = if Self::HOLDS_TILE { 2 } else { 1 };
+    const QUADS_PER_BATCH: usize = if Self::HOLDS_TILE { 2 } else { 1 };
 
     /// For each of the `points` of the scalars, a lower bound on its squared distance to each point
     /// of the vectors, in their quantized forms. A pair beyond `radii` may get infinity, and the
@@ -53,12 +53,12 @@ impl<S: Simd> TileProduct<'_, S> {
             quads.0 |= u16::from(points.0 >> (QUAD * quad) & 0xF != 0) << quad;
         }
         let mut estimates = None;
-        if Self::HOLDS_TILE && quads.len() > Self::PICKS {
+        if Self::HOLDS_TILE && quads.len() > Self::QUADS_PER_BATCH {
             self.estimate_quads(&[0, 1, 2, 3], radii, &mut estimates);
         } else {
             while !quads.is_empty() {
                 self.estimate_quads(
-                    &quads.pop_batch::<QUAD>(Self::PICKS)[..Self::PICKS],
+                    &quads.pop_batch::<QUAD>(Self::QUADS_PER_BATCH)[..Self::QUADS_PER_BATCH],
                     radii,
                     &mut estimates,
                 );

@@ -10,7 +10,7 @@ use super::distance_columns::DistanceColumns;
 use super::{DistanceBounds, Search, Traversal};
 use crate::index::bvh::Node;
 use crate::runtime::parallel::lock;
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{parallel, simd::vectorized};
 use crate::util::mask::{LANES, LaneMask};
 
@@ -86,7 +86,7 @@ impl<'a> NearestNeighbors<'a> {
         let node_filter = |node| if has_references(node) { LaneMask::ALL } else { LaneMask::NONE };
         while let Some((tile, lanes)) = traversal.next_nearest_tile(node_filter) {
             let slots = traversal.get_slots(tile) & get_slots(tile);
-            let found = traversal.measure(lanes, tile, slots, None, &mut distances);
+            let found = traversal.bound_distances(lanes, tile, slots, None, &mut distances);
             if !found.is_empty() {
                 self.push_slots(simd, search, tile, found, &distances);
                 traversal.set_thresholds(&self.get_thresholds());
@@ -274,13 +274,13 @@ pub fn find_below<S: Simd>(simd: S, values: &[f64; LANES], bounds: &[f64; LANES]
 pub fn for_each_query_tile<T: Send>(
     search: &Search,
     rank: NeighborRank,
-    stage: Stage,
+    progress: ProgressShare,
     get_lanes: impl Fn(usize) -> LaneMask + Sync,
     outputs: impl IntoIterator<Item = T>,
     consume: impl Fn(&mut T, usize, LaneMask, &mut NearestNeighbors) + Sync,
 ) {
     if is_symmetric_pass_cheaper(search, rank, &get_lanes) {
-        let all_neighbors = search_symmetrically(search, rank, stage, &get_lanes);
+        let all_neighbors = search_symmetrically(search, rank, progress, &get_lanes);
         parallel::for_each(search.layout().tasks().zip(outputs), |(tiles, mut output)| {
             for tile in tiles {
                 consume(&mut output, tile, get_lanes(tile), &mut lock(&all_neighbors[tile]));
@@ -288,7 +288,7 @@ pub fn for_each_query_tile<T: Send>(
         });
         return;
     }
-    search.for_each_tile_range(stage, outputs, |traversal, tiles, mut output| {
+    search.for_each_tile_range(progress, outputs, |traversal, tiles, mut output| {
         let mut neighbors = NearestNeighbors::new(search, rank);
         for tile in tiles {
             let lanes = get_lanes(tile);

@@ -6,7 +6,7 @@ use fearless_simd::Simd;
 
 use super::{NearestNeighbors, find_below};
 use crate::runtime::parallel::{self, lock};
-use crate::runtime::progress::Stage;
+use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::search::candidates::NeighborRank;
 use crate::search::{DistanceBounds, Search, Traversal};
@@ -45,25 +45,25 @@ pub fn is_symmetric_pass_cheaper(
 pub fn search_symmetrically<'a>(
     search: &Search,
     rank: NeighborRank<'a>,
-    stage: Stage,
+    progress: ProgressShare,
     get_lanes: &(dyn Fn(usize) -> LaneMask + Sync),
 ) -> Vec<Mutex<NearestNeighbors<'a>>> {
     let tile_count = search.layout().len();
     let all_neighbors = buffer::collect_exact(
         (0..tile_count).map(|_| Mutex::new(NearestNeighbors::new(search, rank))),
     );
-    let [diagonal_stage, triangle_stage] = stage.split([0.01, 0.99]);
-    search.for_each_tile_range(diagonal_stage, std::iter::repeat(()), |traversal, tiles, ()| {
+    let [diagonal_progress, triangle_progress] = progress.split([0.01, 0.99]);
+    search.for_each_tile_range(diagonal_progress, std::iter::repeat(()), |traversal, tiles, ()| {
         let mut distances = DistanceBounds::default();
         vectorized!(simd => for tile in tiles {
             let (mut neighbors, slots) = (lock(&all_neighbors[tile]), traversal.get_slots(tile));
             neighbors.reset(tile, get_lanes(tile), f64::INFINITY);
             traversal.set_query_tile(tile);
-            let found = traversal.measure(slots, tile, slots, None, &mut distances);
+            let found = traversal.bound_distances(slots, tile, slots, None, &mut distances);
             neighbors.push_slots(simd, search, tile, found, &distances);
         });
     });
-    search.for_each_tile_range(triangle_stage, std::iter::repeat(()), |traversal, tiles, ()| {
+    search.for_each_tile_range(triangle_progress, std::iter::repeat(()), |traversal, tiles, ()| {
         let mut distances = DistanceBounds::default();
         vectorized!(simd => for block in search.split_into_blocks(tiles) {
             traversal.for_each_preceding_tile(block, #[inline(always)] |traversal, other, lanes| {
@@ -89,7 +89,7 @@ fn measure_tile_pair<S: Simd>(
         traversal.set_thresholds(&thresholds);
     }
     let slot_thresholds = lock(&all_neighbors[other]).get_thresholds();
-    let found = traversal.measure(
+    let found = traversal.bound_distances(
         lanes,
         other,
         traversal.get_slots(other),

@@ -1,6 +1,6 @@
 //! The arrays of a case, in the forms that the crate's interface borrows.
 
-use gridscan::queue::Population;
+use gridscan::queue::RowAttributes;
 use gridscan::{Dataset, Points, Result, SparseDataset, SparsePoints, Times};
 
 use super::case::{Case, TimeRule};
@@ -64,9 +64,9 @@ impl<'a> Arguments<'a> {
     }
 
     /// The groups and times of all rows, fitted or not.
-    pub fn create_queries(&self) -> Result<Population<'_>> {
+    pub fn create_queries(&self) -> Result<RowAttributes<'_>> {
         let row_count = self.case.rows.len();
-        Population::new(row_count, None, self.get_groups(row_count))?
+        RowAttributes::new(row_count, None, self.get_groups(row_count))?
             .with_times(self.create_times(row_count)?)
     }
 

@@ -1,6 +1,6 @@
 //! Calls of the crate's interface with arbitrary arguments. Each may fail, but none may panic.
 
-use gridscan::queue::{Population, expand};
+use gridscan::queue::{RowAttributes, expand};
 use gridscan::source::{
     self, Batching, CallbackSource, Diagonal, DistanceRequest, SourceHdbscanPredictor,
     SourcePredictor,
@@ -84,8 +84,8 @@ impl Arrays {
         }
     }
 
-    fn create_population(&self, row_count: usize) -> Result<Population<'_>> {
-        Population::new(row_count, self.weights.as_deref(), self.groups.as_deref())?
+    fn create_attributes(&self, row_count: usize) -> Result<RowAttributes<'_>> {
+        RowAttributes::new(row_count, self.weights.as_deref(), self.groups.as_deref())?
             .with_times(self.create_times()?)
     }
 
@@ -122,7 +122,7 @@ impl Generator<'_> {
         let (Arrays { labels, is_core, .. }, runner) = (&arrays, Runner::default);
         let new_points = Points::new(&new_values, self.draw_size(self.column_count))?;
         let queries = self.choose_arrays(&arrays, &new_arrays);
-        let queries = queries.create_population(self.draw_size(self.row_count))?;
+        let queries = queries.create_attributes(self.draw_size(self.row_count))?;
         match self.source.draw_below(8) {
             0 => drop(dataset.cluster(&self.draw_params(&arrays)?.algorithm(algorithm), runner())?),
             1 => drop(dataset.k_distances(
@@ -139,7 +139,7 @@ impl Generator<'_> {
             4 => {
                 let params = self.draw_params(&arrays)?.algorithm(algorithm);
                 let predictor = dataset.predictor(labels, is_core, &params, runner())?;
-                predictor.predict_population(&new_points, queries, runner())?;
+                predictor.predict_with_attributes(&new_points, queries, runner())?;
             }
             5 => {
                 let model = arrays.create_model(min_samples);
@@ -168,7 +168,7 @@ impl Generator<'_> {
         let (min_samples, column_count) = (self.draw_count(), self.draw_size(self.column_count));
         let new_points = SparsePoints::new(&new_rows.0, &new_rows.1, &new_rows.2, column_count)?;
         let queries = self.choose_arrays(&arrays, &new_arrays);
-        let queries = queries.create_population(self.draw_size(self.row_count))?;
+        let queries = queries.create_attributes(self.draw_size(self.row_count))?;
         match self.source.draw_below(7) {
             0 => drop(dataset.cluster(&self.draw_params(&arrays)?, runner())?),
             1 => drop(dataset.k_distances(min_samples, arrays.mask.as_deref(), runner())?),
@@ -198,7 +198,7 @@ impl Generator<'_> {
     /// The callback's distances are asymmetric, and differ between two requests for one pair.
     fn call_source(&mut self) -> Result<()> {
         let (arrays, row_count) = (self.draw_arrays(), self.row_count);
-        let population = arrays.create_population(row_count)?;
+        let attributes = arrays.create_attributes(row_count)?;
         let (params, min_samples) = (self.draw_params(&arrays)?, self.draw_count());
         let batching = [Batching::Pairs, Batching::Blocks(self.draw_size(9))];
         let batching = self.source.choose(&batching);
@@ -218,39 +218,39 @@ impl Generator<'_> {
             request.submit_dense(&self.draw_floats(request.rows.len() * target_count))
         };
         let create_source =
-            |references| CallbackSource::new(callback, batching, diagonal, population, references);
+            |references| CallbackSource::new(callback, batching, diagonal, attributes, references);
         match call_index {
-            0 => drop(expand(&mut create_source(population), population, &params)?),
+            0 => drop(expand(&mut create_source(attributes), attributes, &params)?),
             1 => drop(source::compute_k_distances(
-                &mut create_source(population),
-                population,
+                &mut create_source(attributes),
+                attributes,
                 min_samples,
             )?),
             2 => drop(source::build_hierarchy(
-                &mut create_source(population),
-                population,
+                &mut create_source(attributes),
+                attributes,
                 min_samples,
             )?),
             3 => {
                 let visit_order = arrays.visit_order.as_deref();
                 source::find_duplicates(
-                    &mut create_source(population),
-                    population,
+                    &mut create_source(attributes),
+                    attributes,
                     eps,
                     visit_order,
                 )?;
             }
             4 => {
                 let predictor =
-                    SourcePredictor::new(population, &arrays.labels, &arrays.is_core, &params)?;
+                    SourcePredictor::new(attributes, &arrays.labels, &arrays.is_core, &params)?;
                 let mut source = create_source(predictor.get_cores());
-                predictor.predict(&mut source, population, equal_rows.as_deref())?;
+                predictor.predict(&mut source, attributes, equal_rows.as_deref())?;
             }
             _ => {
                 let predictor =
-                    SourceHdbscanPredictor::new(population, arrays.create_model(min_samples))?;
+                    SourceHdbscanPredictor::new(attributes, arrays.create_model(min_samples))?;
                 let mut source = create_source(predictor.get_fitted_rows());
-                predictor.predict(&mut source, population, equal_rows.as_deref())?;
+                predictor.predict(&mut source, attributes, equal_rows.as_deref())?;
             }
         }
         Ok(())
@@ -282,8 +282,8 @@ impl Generator<'_> {
             1 => drop(gridscan::rows_by_cluster(&arrays.labels, count)?),
             2 => drop(gridscan::find_components(count, &sources, &targets)?),
             _ => {
-                let population = arrays.create_population(self.draw_size(self.row_count))?;
-                population.summary(&arrays.labels, &arrays.is_core, count, Runner::default())?;
+                let attributes = arrays.create_attributes(self.draw_size(self.row_count))?;
+                attributes.summary(&arrays.labels, &arrays.is_core, count, Runner::default())?;
             }
         }
         Ok(())

@@ -86,7 +86,7 @@ impl Results {
         // Without an `eps`, these two build the same index as `Tree`.
         let is_distinct = !matches!(algorithm, Algorithm::Grid | Algorithm::Queue);
         Ok(Self {
-            predicted: predictor.predict_population(&points, queries, runner())?,
+            predicted: predictor.predict_with_attributes(&points, queries, runner())?,
             clustering,
             duplicates: dataset.find_duplicates(
                 case.eps,

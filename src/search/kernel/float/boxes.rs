@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{AXIS_BLOCK, Column, FloatKernel};
+use super::{AXIS_BLOCK, FloatKernel, QueryColumn};
 use crate::data::points::Real;
 use crate::index::bvh::Node;
 use crate::metric::norm::StaticNorm;
@@ -45,7 +45,7 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
             start = columns.len() / CHAINS * CHAINS;
         }
         for axis in start..columns.len() {
-            let (Column(column), low, high) = (&columns[axis], low[axis], high[axis]);
+            let (QueryColumn(column), low, high) = (&columns[axis], low[axis], high[axis]);
             for (part, sum) in sums.iter_mut().enumerate().take(Self::PARTS) {
                 let query = self.load_part(column, part);
                 let opposite = self.compute_offset(query, low, high, !farthest);

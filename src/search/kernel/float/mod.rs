@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
 
-use super::interface::{DistanceBounds, DistanceKernel, PairMasks, Visit};
+use super::interface::{DistanceBounds, DistanceKernel, TileComparison, Visit};
 use crate::data::points::Real;
 use crate::index::bvh::Node;
 use crate::index::storage::tiles::TileView;
@@ -25,7 +25,7 @@ pub const DYNAMIC: usize = 0;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Column<F>([F; LANES]);
+struct QueryColumn<F>([F; LANES]);
 
 pub struct FloatKernel<'a, S, F, N, const D: usize, const PERIODIC: bool = false> {
     simd: S,
@@ -33,7 +33,7 @@ pub struct FloatKernel<'a, S, F, N, const D: usize, const PERIODIC: bool = false
     default_threshold: f64,
     references: TileView<'a, F>,
     queries: TileView<'a, F>,
-    query_columns: Vec<Column<F>>,
+    query_columns: Vec<QueryColumn<F>>,
     /// Empty unless `PERIODIC`. An open axis has an infinite period.
     periods: Vec<F>,
     /// Up to this many lanes are faster to compare one by one.
@@ -53,7 +53,7 @@ impl<'a, S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
     const BATCH: usize = ACCUMULATOR_COUNT * F::Native::<S>::LEN / LANES;
     const HALF_BATCH: usize = Self::BATCH.div_ceil(2);
     /// The same for points that are picked from a mask, of which there are usually few.
-    const PICKS: usize = if D == DYNAMIC { Self::BATCH } else { Self::HALF_BATCH };
+    const SLOTS_PER_BATCH: usize = if D == DYNAMIC { Self::BATCH } else { Self::HALF_BATCH };
 
     pub fn new(simd: S, search: &Search<'a>) -> Self {
         let [references, queries] =
@@ -68,7 +68,7 @@ impl<'a, S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
             default_threshold: search.threshold,
             references,
             queries,
-            query_columns: vec![Column(zeros); queries.shape.width],
+            query_columns: vec![QueryColumn(zeros); queries.shape.width],
             periods: search
                 .references
                 .embedded
@@ -216,11 +216,11 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool> Dist
         })
     }
 
-    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut PairMasks) {
+    fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut TileComparison) {
         with_kernel_simd!(self => self.compare_tile(lanes, tile, slots, out));
     }
 
-    fn measure(
+    fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,
@@ -231,7 +231,7 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool> Dist
         let unbounded = [F::from_f64(f64::INFINITY); LANES];
         let outer = if slot_thresholds.is_some() { &unbounded } else { &self.outer };
         if !F::IS_EXACT && slot_thresholds.is_none() && lanes.len() <= self.max_picked_lanes {
-            let mut masks = PairMasks::default();
+            let mut masks = TileComparison::default();
             self.compare(lanes, tile, slots, &mut masks);
             let pairs = masks.certain.0.iter().chain(&masks.uncertain.0);
             slots = LaneMask(pairs.fold(0, |slots, lane_slots| slots | lane_slots));

@@ -6,7 +6,7 @@ use super::{ACCUMULATOR_COUNT, AXIS_BLOCK, DYNAMIC, FloatKernel};
 use crate::data::points::{Real, fast_max};
 use crate::index::storage::tiles::TileColumns;
 use crate::metric::norm::StaticNorm;
-use crate::search::{DistanceBounds, PairMasks};
+use crate::search::{DistanceBounds, TileComparison};
 use crate::util::mask::{LANES, LaneMask, PairMask};
 
 impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
@@ -79,7 +79,7 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
         lanes: LaneMask,
         tile: usize,
         slots: LaneMask,
-        out: &mut PairMasks,
+        out: &mut TileComparison,
     ) {
         let (simd, tile) = (self.simd, self.references.get_tile(tile));
         if lanes.len() <= self.max_picked_lanes {
@@ -145,7 +145,7 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
         mut lanes: LaneMask,
         tile: TileColumns<F>,
         slots: LaneMask,
-        out: &mut PairMasks,
+        out: &mut TileComparison,
     ) {
         (out.certain, out.uncertain_lanes) = Default::default();
         while D == DYNAMIC && lanes.len() > Self::HALF_BATCH {
@@ -165,7 +165,7 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
         picked: &[usize],
         tile: TileColumns<F>,
         slots: LaneMask,
-        out: &mut PairMasks,
+        out: &mut TileComparison,
     ) {
         let mut cutoff = self.outer[picked[0] % LANES];
         for i in 1..picked.len() {
@@ -210,9 +210,10 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
         let tile = self.references.get_tile(tile);
         let (mut found, outer) = (LaneMask::NONE, self.load_lanes(outer));
         while !slots.is_empty() {
-            let picked = &slots.pop_batch::<ACCUMULATOR_COUNT>(Self::PICKS)[..Self::PICKS];
+            let picked = &slots.pop_batch::<ACCUMULATOR_COUNT>(Self::SLOTS_PER_BATCH)
+                [..Self::SLOTS_PER_BATCH];
             let Some(sums) = self.compute_distances::<false>(tile, picked, outer) else { continue };
-            for i in 0..Self::PICKS {
+            for i in 0..Self::SLOTS_PER_BATCH {
                 let slot = picked[i] % LANES;
                 found.0 |= u16::from(!Self::find_within(&sums[i], outer).is_empty()) << slot;
                 let parts = out.upper[slot].chunks_mut(LANES / Self::PARTS);
