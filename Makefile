@@ -3,16 +3,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
-SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name '*.rs' -o -name '*.py*' -not -name '*.pyc')
+# One worker for each file, so that a module's browser or Dask cluster starts once.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist loadfile
+BUILD_INPUTS := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick-python quick-rust lint bench
 
 demo: .venv/extra-plot .venv/group-demo
 	$(BIN)/python examples/demo.py
 
 test: .venv/extra-all .venv/group-test
 	cargo test --locked
-	$(BIN)/python -m pytest
+	$(PYTEST)
+
+# ARGS selects tests, as in ARGS=tests/python/hdbscan.
+quick-python: .venv/extra-all .venv/group-test
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# The unit tests, without the property tests and the doctests. ARGS is a substring of their names.
+quick-rust:
+	cargo test --locked --lib $(ARGS)
 
 lint: .venv/extra-all .venv/group-lint
 	cargo fmt --check
@@ -37,9 +47,10 @@ bench: .venv/extra-all .venv-baselines/installed
 	$(PYTHON) -m venv .venv
 	touch $@
 
-.venv/extra-%: .venv/pip $(SOURCES)
-	@echo "Building the release wheel; the first time takes a few minutes"
-	$(INSTALL) ".[$*]"
+# The install is editable, so a change to the Python sources rebuilds nothing.
+.venv/extra-%: .venv/pip $(BUILD_INPUTS)
+	@echo "Building the extension module in release mode; the first time takes a few minutes"
+	$(INSTALL) --editable ".[$*]"
 	touch $@
 
 .venv/group-%: .venv/pip pyproject.toml

@@ -27,6 +27,8 @@ from support.dask import (
     start_local_cluster,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def client():

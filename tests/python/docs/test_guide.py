@@ -15,6 +15,8 @@ import pytest
 from gridscan.cli import main
 from support.html_page import read_page_data
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 INTRODUCTION, *SECTIONS = GUIDE.split("\n## ")

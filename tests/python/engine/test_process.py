@@ -21,6 +21,8 @@ import gridscan
 from gridscan import _native
 from support.edge_cases import ALGORITHMS
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).random((50_000, 2))
 EPS = 0.005
 TIME = np.random.default_rng(1).random(len(X))

@@ -12,6 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import gridscan
 
+pytestmark = pytest.mark.slow
+
 TIMEOUT_MS = 60_000  # WebGL runs in software
 MARKUP = "</script><script>window.injected = 1</script><!--<img src=x> $data &amp;"
 GROUPS = np.repeat([MARKUP, "b", "c"], [50, 40, 30])
