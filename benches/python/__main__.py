@@ -18,6 +18,7 @@ SUBCOMMAND_MODULES = {
     "eps-quality": "eps_quality",
     "cli": "command_line",
     "dask": "dask_jobs",
+    "embeddings": "embeddings",
 }
 
 if __name__ == "__main__":
