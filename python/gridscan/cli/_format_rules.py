@@ -1,28 +1,17 @@
 """The flags and outputs that each format allows."""
 
+from collections import defaultdict
+
 from gridscan.cli import _formats
 from gridscan.cli._errors import UsageError
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
 
-_FLAGS_BY_FORMATS = {
-    (Format.TEXT,): ("separator", "row_names", "quotes", "encoding"),
-    (Format.TEXT, Format.WORKBOOK): ("header", "units_row", "skip_rows"),
-    (Format.WORKBOOK,): ("sheet",),
-    (Format.GEOPACKAGE,): ("layer",),
-    (Format.IMAGE,): ("threshold", "invert"),
-}
-_NON_TABLE_FORMATS = (Format.IMAGE, Format.LAS, Format.PLY, Format.PCD)
-
 
 def validate_formats(options: Options) -> None:
     """Reject flags and outputs that do not apply to the input format, before reading it."""
     input_format = _formats.detect_input_format(options.input)
-    for flag_formats, flags in _FLAGS_BY_FORMATS.items():
-        for flag in flags:
-            if input_format not in flag_formats and getattr(options, flag) is not None:
-                names = " and ".join(it.name.lower() for it in flag_formats)
-                raise UsageError(f"--{flag.replace('_', '-')} is for {names} files only")
+    _validate_flags(options, input_format)
     is_page = options.plot and _formats.get_plot_format(options.plot) == "html"
     if is_page and options.command == "eps":
         raise UsageError("the plot of eps is an image: end --plot in .png, .svg or .pdf")
@@ -36,13 +25,13 @@ def validate_formats(options: Options) -> None:
     if output_format is Format.LAS and input_format is not output_format:
         raise UsageError("-o writes LAS or LAZ only when the input is LAS or LAZ")
     if options.labels_only and (
-        output_format in _NON_TABLE_FORMATS or _formats.requires_geometry(options.output)
+        not output_format.value.is_table or _formats.requires_geometry(options.output)
     ):
         raise UsageError("--labels-only writes a table: end -o in .csv, .parquet or .npy")
-    if options.summary and _formats.get_output_format(options.summary) in _NON_TABLE_FORMATS:
+    if options.summary and not _formats.get_output_format(options.summary).value.is_table:
         raise UsageError("--summary is a table: end its name in .csv, .parquet or .gpkg")
     if options.scores and (
-        _formats.get_output_format(options.scores) in _NON_TABLE_FORMATS
+        not _formats.get_output_format(options.scores).value.is_table
         or _formats.requires_geometry(options.scores)
     ):
         raise UsageError("--scores is a table: end its name in .csv, .parquet or .npy")
@@ -53,3 +42,15 @@ def validate_formats(options: Options) -> None:
             from gridscan.cli.writers.workbook import validate_replaceable
 
             validate_replaceable(path)
+
+
+def _validate_flags(options: Options, input_format: Format) -> None:
+    """Reject a flag that only other formats than `input_format` list."""
+    formats_by_flag = defaultdict(list)
+    for file_format in Format:
+        for flag in file_format.value.flags.split():
+            formats_by_flag[flag].append(file_format)
+    for flag, formats in formats_by_flag.items():
+        if input_format not in formats and getattr(options, flag) is not None:
+            names = " and ".join(file_format.name.lower() for file_format in formats)
+            raise UsageError(f"--{flag.replace('_', '-')} is for {names} files only")

@@ -1,9 +1,10 @@
-"""Identification of file formats by extension and signature."""
+"""The supported file formats, and their identification by extension and signature."""
 
 import enum
 import os
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import PurePath
 
 from gridscan.cli._compression import get_compression_suffix
@@ -14,41 +15,114 @@ STANDARD_STREAM = "-"
 SPACES = " "  # as a separator: any run of spaces and tabs
 
 
+@dataclass(frozen=True, kw_only=True)
+class FormatSpec:
+    """The properties of a format. `reader` and `writer` are names, so that they load lazily."""
+
+    extensions: str = ""  # of input and output, separated by spaces
+    input_extensions: str = ""  # of input only
+    signature: bytes | None = None  # a regular expression for the start of a file
+    reader: str  # "module:class" in the package `readers`
+    writer: str | None = None  # "module:function" in `writers`, for a binary table format
+    gdal_driver: str | None = None
+    flags: str = ""  # the fields of `Options` that apply only to the formats that list them
+    is_table: bool = True  # whether the output can be a table without points
+
+
 class Format(enum.Enum):
-    """The supported formats, each with its extensions."""
+    """The supported formats."""
 
-    TEXT = (".csv", ".tsv", ".txt", ".xyz")
-    WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-    PARQUET = (".parquet", ".pq", ".geoparquet")
-    FEATHER = (".feather", ".arrow", ".ipc")
-    NPY = (".npy",)
-    GEOPACKAGE = (".gpkg",)
-    GEOJSON = (".geojson",)
-    SHAPEFILE = (".shp",)
-    LAS = (".las", ".laz")
-    PLY = (".ply",)
-    PCD = (".pcd",)
-    KITTI = (".bin",)
-    IMAGE = (
-        ".png", ".jpg", ".jpeg", ".jfif", ".jpe", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif",
-        ".jp2", ".ppm", ".pgm", ".pbm", ".pnm",
-    )  # fmt: skip
+    _value_: FormatSpec
+
+    TEXT = FormatSpec(
+        extensions=".csv .tsv .txt .xyz",
+        reader="text.reader:TextReader",
+        flags="separator row_names quotes encoding header units_row skip_rows",
+    )
+    WORKBOOK = FormatSpec(
+        extensions=".xlsx",
+        input_extensions=".xlsm .xlsb .xls .ods",
+        reader="workbook.reader:WorkbookReader",
+        writer="workbook:write_batches",
+        flags="header units_row skip_rows sheet",
+    )
+    PARQUET = FormatSpec(
+        extensions=".parquet .pq .geoparquet",
+        signature=rb"PAR1[\x00-\x08\x15-\x19]",
+        reader="parquet.reader:ParquetReader",
+        writer="parquet:write_parquet",
+    )
+    FEATHER = FormatSpec(
+        extensions=".feather .arrow .ipc",
+        signature=rb"ARROW1\x00|FEA1\x00|\xff\xff\xff\xff",
+        reader="feather:FeatherReader",
+        writer="feather:write_feather",
+    )
+    NPY = FormatSpec(
+        extensions=".npy", signature=rb"\x93NUMPY", reader="npy:NpyReader", writer="npy:write_npy"
+    )
+    GEOPACKAGE = FormatSpec(
+        extensions=".gpkg",
+        signature=rb"SQLite format 3\x00",
+        reader="gis:GisReader",
+        gdal_driver="GPKG",
+        flags="layer",
+    )
+    GEOJSON = FormatSpec(
+        extensions=".geojson",
+        signature=rb"(\xef\xbb\xbf)?\s*\{",
+        reader="gis:GisReader",
+        gdal_driver="GeoJSON",
+    )
+    SHAPEFILE = FormatSpec(
+        extensions=".shp",
+        signature=rb"\x00\x00\x27\x0a",
+        reader="gis:GisReader",
+        gdal_driver="ESRI Shapefile",
+    )
+    LAS = FormatSpec(
+        extensions=".las .laz",
+        signature=rb"LASF.{20}\x01",
+        reader="las.reader:LasReader",
+        is_table=False,
+    )
+    PLY = FormatSpec(
+        extensions=".ply",
+        signature=rb"ply\r?\nformat ",
+        reader="ply:PlyReader",
+        writer="ply:write_batches",
+        is_table=False,
+    )
+    PCD = FormatSpec(
+        extensions=".pcd",
+        signature=rb"# \.PCD v|VERSION 0?\.7\r?\nFIELDS ",
+        reader="pcd:PcdReader",
+        writer="pcd:write_batches",
+        is_table=False,
+    )
+    KITTI = FormatSpec(input_extensions=".bin", reader="kitti:KittiReader")
+    IMAGE = FormatSpec(
+        extensions=".png .jpg .jpeg .jfif .jpe .tif .tiff .bmp .gif .webp .avif .jp2 "
+        ".ppm .pgm .pnm",
+        input_extensions=".pbm",
+        signature=rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|GIF8[79]a|RIFF....WEBP",
+        reader="image:ImageReader",
+        flags="threshold invert",
+        is_table=False,
+    )
 
 
-GIS_FORMATS = (Format.GEOPACKAGE, Format.GEOJSON, Format.SHAPEFILE)
+GIS_FORMATS = tuple(file_format for file_format in Format if file_format.value.gdal_driver)
 
-_FORMAT_BY_EXTENSION = {
-    extension: file_format for file_format in Format for extension in file_format.value
+_OUTPUT_FORMATS = {
+    extension: file_format
+    for file_format in Format
+    for extension in file_format.value.extensions.split()
 }
-_READ_ONLY_EXTENSIONS = (".xlsm", ".xlsb", ".xls", ".ods", ".bin")
-_SIGNATURES = {
-    Format.PARQUET: rb"PAR1[\x00-\x08\x15-\x19]",
-    Format.FEATHER: rb"ARROW1\x00|FEA1\x00|\xff\xff\xff\xff",
-    Format.NPY: rb"\x93NUMPY",
-    Format.LAS: rb"LASF.{20}\x01",
-    Format.PLY: rb"ply\r?\nformat ",
-    Format.PCD: rb"# \.PCD v|VERSION 0?\.7\r?\nFIELDS ",
-    Format.IMAGE: rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|GIF8[79]a|RIFF....WEBP",
+_INPUT_FORMATS = _OUTPUT_FORMATS | {
+    extension: file_format
+    for file_format in Format
+    for extension in file_format.value.input_extensions.split()
 }
 _SIGNATURE_SIZE = 32  # bytes
 _PLOT_EXTENSIONS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".html")
@@ -63,7 +137,7 @@ def detect_input_format(path: str) -> Format:
     """Identify the format by a binary format's extension, else by signature, else as text."""
     if path == STANDARD_STREAM:
         return Format.TEXT
-    named_format = _FORMAT_BY_EXTENSION.get(get_extension(path), Format.TEXT)
+    named_format = _INPUT_FORMATS.get(get_extension(path), Format.TEXT)
     # KITTI has no signature, and other formats use its extension too.
     first_bytes = _read_signature(path) if named_format in (Format.TEXT, Format.KITTI) else b""
     if named_format is Format.TEXT:
@@ -88,13 +162,13 @@ def validate_text_content(input_name: str, copy_path: str) -> None:
 
 def get_output_format(path: str) -> Format:
     """Return the format of the extension, or text if there is none."""
-    file_format = _FORMAT_BY_EXTENSION.get(get_extension(path) or ".csv")
-    if file_format is None or get_extension(path) in _READ_ONLY_EXTENSIONS:
-        extensions = ", ".join(it for it in _FORMAT_BY_EXTENSION if it not in _READ_ONLY_EXTENSIONS)
-        raise UsageError(f"cannot write {path}: its extension must be one of {extensions}")
-    if get_extension(path) == ".pbm":
+    extension = get_extension(path) or ".csv"
+    if extension == ".pbm":
         raise UsageError(f"cannot write {path}: PBM has no colours: write a .png")
-    return _validate_compression(path, file_format)
+    if extension not in _OUTPUT_FORMATS:
+        extensions = ", ".join(_OUTPUT_FORMATS)
+        raise UsageError(f"cannot write {path}: its extension must be one of {extensions}")
+    return _validate_compression(path, _OUTPUT_FORMATS[extension])
 
 
 def requires_geometry(path: str) -> bool:
@@ -119,12 +193,12 @@ def _read_signature(path: str) -> bytes:
 
 
 def _match_signature(first_bytes: bytes) -> Format | None:
-    matches = (
-        file_format
-        for file_format, regex in _SIGNATURES.items()
-        if re.match(regex, first_bytes, re.S)
-    )
-    return next(matches, None)
+    for file_format in Format:
+        signature = file_format.value.signature
+        # A GIS format is identified by extension only: other formats share its signature.
+        if signature and file_format not in GIS_FORMATS and re.match(signature, first_bytes, re.S):
+            return file_format
+    return None
 
 
 def _validate_supported(input_name: str, extension: str, first_bytes: bytes) -> None:

@@ -20,12 +20,6 @@ from gridscan.cli._geometry_column import GeometryColumn
 from gridscan.cli._options import Options
 from gridscan.cli.readers.typed import TypedTableReader
 
-# GDAL selects a driver by content, and some drivers open other files or URLs.
-_SIGNATURES = {
-    Format.GEOPACKAGE: rb"SQLite format 3\x00",
-    Format.GEOJSON: rb"(\xef\xbb\xbf)?\s*\{",
-    Format.SHAPEFILE: rb"\x00\x00\x27\x0a",
-}
 _FORMAT_ERRORS = (DataSourceError, DataLayerError, pa.ArrowException, ValueError, struct.error)
 
 
@@ -40,7 +34,7 @@ class GisReader(TypedTableReader):
         with translate_read_errors(options.input, *_FORMAT_ERRORS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Several features with id|Non-conformant content")
             with open(path, "rb") as file:
-                if not re.match(_SIGNATURES[input_format], file.read(1024)):
+                if not re.match(input_format.value.signature or b"", file.read(1024)):
                     raise ValueError(f"it has no {input_format.name.lower()} signature")
             if input_format is Format.SHAPEFILE:
                 _validate_shapefile_sizes(Path(path))

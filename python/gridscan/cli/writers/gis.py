@@ -16,11 +16,6 @@ from gridscan.cli._formats import Format
 from gridscan.cli.writers.feature_table import Features, find_unused_name
 from gridscan.cli.writers.gis_attributes import convert_attributes
 
-_DRIVERS = {
-    Format.GEOPACKAGE: "GPKG",
-    Format.GEOJSON: "GeoJSON",
-    Format.SHAPEFILE: "ESRI Shapefile",
-}
 _MAX_SHAPEFILE_NAME_SIZE = 10  # bytes
 _SHAPEFILE_SIDECARS = (".shx", ".dbf", ".cpg", ".prj", ".qpj", ".qix", ".sbn", ".sbx")
 # GDAL reports an altered value only as a warning. These warnings lose no value.
@@ -79,7 +74,7 @@ def _write_with_gdal(path: Path, output_format: Format, features: Features) -> N
                 table.append_column(features.geometry_name, features.encode_wkb()),
                 path,
                 layer=None if output_format is Format.SHAPEFILE else features.layer,
-                driver=_DRIVERS[output_format],
+                driver=output_format.value.gdal_driver,
                 geometry_name=features.geometry_name,
                 geometry_type=types[0] if len(types) == 1 or is_polygonal else "Unknown",
                 crs=None if features.crs is None else features.crs.to_wkt(),

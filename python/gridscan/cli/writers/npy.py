@@ -16,9 +16,9 @@ from gridscan.cli._errors import CliError, quote_text
 _WIDER_DTYPES = {"bool": "uint8", "float16": "float32"}
 
 
-def write_npy(file: BinaryIO, batches: Iterable[pa.RecordBatch]) -> None:
+def write_npy(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Write `batches` as one matrix of their common dtype, with NaN for a null."""
-    table = pa.Table.from_batches(batches)
+    table = pa.Table.from_batches(batches, schema)
     columns = [_parse_numeric_strings(column) for column in table.columns]
     matrix = np.column_stack(
         [_convert_to_numpy(*it, "a .npy matrix") for it in zip(table.schema, columns, strict=True)]
@@ -31,9 +31,8 @@ def write_npy(file: BinaryIO, batches: Iterable[pa.RecordBatch]) -> None:
     np.save(file, matrix)
 
 
-def convert_to_columns(batches: Iterable[pa.RecordBatch]) -> dict[str, NDArray[Any]]:
-    """Convert `batches` to numeric columns by name, with NaN for a null."""
-    table = pa.Table.from_batches(batches)
+def convert_to_columns(table: pa.Table) -> dict[str, NDArray[Any]]:
+    """Convert `table` to numeric columns by name, with NaN for a null."""
     columns: dict[str, NDArray[Any]] = {}
     for field, column in zip(table.schema, map(_parse_numeric_strings, table.columns), strict=True):
         name = convert_field_name(field.name, columns)

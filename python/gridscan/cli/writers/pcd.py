@@ -1,13 +1,21 @@
 """Binary PCD output."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pypcd4.pypcd4 import Encoding, MetaData, PointCloud
 
+from gridscan.cli.writers.npy import convert_to_columns
+
 _TYPE_CODES: dict[str, Literal["F", "U", "I"]] = {"f": "F", "u": "U", "i": "I"}
+
+
+def write_batches(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write each column of `batches` as a field of the points."""
+    write_pcd(file, convert_to_columns(pa.Table.from_batches(batches, schema)))
 
 
 def write_pcd(

@@ -1,16 +1,23 @@
 """Binary PLY output."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
 import plyfile
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from gridscan._validation.arrays import MAX_EXACT_INTEGER
 from gridscan.cli._errors import CliError, quote_text
+from gridscan.cli.writers.npy import convert_to_columns
 
 VERTEX = "vertex"
+
+
+def write_batches(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write each column of `batches` as a field of the points."""
+    write_ply(file, convert_to_columns(pa.Table.from_batches(batches, schema)))
 
 
 def write_ply(

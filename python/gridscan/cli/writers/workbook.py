@@ -51,8 +51,12 @@ def validate_replaceable(path: str) -> None:
         )
 
 
-def iter_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Sequence[Any]]:
-    """Yield the rows of `batches`, with text for the values that a workbook has no type for."""
+def write_batches(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write `batches`, with text for the values that a workbook has no type for."""
+    write_workbook(file, schema.names, _iter_rows(batches))
+
+
+def _iter_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Sequence[Any]]:
     for batch in map(_pandas.format_period_columns, batches):
         yield from zip(*map(_convert_column, batch.columns), strict=True)
 
