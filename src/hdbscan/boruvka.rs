@@ -1,24 +1,39 @@
-//! The minimum spanning forest under mutual reachability, by Borůvka's algorithm on the index.
+//! The minimum spanning forest under mutual reachability, by Borůvka's algorithm.
 //!
-//! In each round, every component finds its lightest outgoing edge. A point searches only while the
-//! lower bound on its own edges is below the best edge of its component, and skips each node that
-//! lies inside its component or whose least core distance is too large. All weights are reduced
-//! distances, and all arrays are by sorted index.
+//! In each round, an [`EdgeFinder`] finds the lightest outgoing edge of every component, and the
+//! components merge along these edges. A point needs a search only while the lower bound on its own
+//! edges is below the best edge of its component. All arrays are by the finder's point index.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
 use super::Edge;
-use super::edge_search::{EdgeSearch, NO_COMPONENT};
-use super::neighbor_lists::NeighborLists;
-use crate::data::attributes::RowAttributes;
+use crate::Result;
 use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
-use crate::search::Search;
+
 use crate::util::mask::LANES;
 use crate::util::sampling::sample_indices;
 use crate::util::union_find::UnionFind;
+
+/// The component of a point that is never a core.
+pub const NO_COMPONENT: u32 = u32::MAX;
+/// The number of points from which the largest component is estimated.
+const COMPONENT_SAMPLE_LEN: usize = 64;
+
+/// The search of one round, for one kind of index.
+pub trait EdgeFinder: Sync {
+    /// For each component that has an outgoing edge below its entry of [`Boruvka::best_weights`],
+    /// pass a lightest one to [`Boruvka::record_edge`]. It may raise the points' lower bounds.
+    fn find_best_edges(&self, state: &Boruvka, progress: ProgressShare) -> Result<()>;
+
+    /// The level of an edge, if weights are a monotone function of distances.
+    fn convert_to_level(&self, weight: f64) -> f64 {
+        weight
+    }
+}
 
 /// A weight that threads share. Non-negative doubles are ordered like their bits.
 #[derive(Zeroable)]
@@ -36,7 +51,7 @@ impl AtomicWeight {
     }
 
     #[inline(always)]
-    pub fn lower_to(&self, weight: f64) {
+    fn lower_to(&self, weight: f64) {
         if weight < self.load() {
             self.0.fetch_min(weight.to_bits(), Relaxed);
         }
@@ -55,13 +70,24 @@ pub struct PointEdges {
     /// No outgoing edge is lighter. It stays valid, because merging only removes outgoing edges.
     pub lower_bound: AtomicWeight,
     /// The lightest known outgoing edge, or infinity.
-    pub weight: AtomicWeight,
-    pub target: AtomicU32,
+    weight: AtomicWeight,
+    target: AtomicU32,
 }
 
+impl PointEdges {
+    /// The target and the weight of the lightest known outgoing edge.
+    #[inline(always)]
+    fn get_edge(&self) -> Option<(u32, f64)> {
+        let weight = self.weight.load();
+        weight.is_finite().then(|| (self.target.load(Relaxed), weight))
+    }
+}
+
+/// The components, and what is known of their outgoing edges.
 pub struct Boruvka<'a> {
-    pub search: &'a Search<'a>,
-    /// Padded with [`LANES`] values.
+    /// The input row of each point.
+    rows: &'a [u32],
+    /// As edge weights. It may have padding after the last point.
     pub core_distances: &'a [f64],
     pub points: Vec<PointEdges>,
     /// Each point's root at the start of the round, or [`NO_COMPONENT`] if it is never a core.
@@ -73,8 +99,8 @@ pub struct Boruvka<'a> {
 }
 
 impl<'a> Boruvka<'a> {
-    pub fn new(search: &'a Search, core_distances: &'a [f64]) -> Self {
-        let point_count = search.layout().rows.len();
+    pub fn new(rows: &'a [u32], core_distances: &'a [f64]) -> Self {
+        let point_count = rows.len();
         let create_weight = |weight: f64| AtomicWeight(weight.to_bits().into());
         let points = buffer::from_fn(point_count, |point| PointEdges {
             lower_bound: create_weight(core_distances[point]),
@@ -87,35 +113,26 @@ impl<'a> Boruvka<'a> {
         });
         let best_weights = buffer::from_fn(point_count, |_| create_weight(f64::INFINITY));
         let parents = buffer::from_fn(point_count, |point| (point as u32).into());
-        Self { search, core_distances, points, components, best_weights, parents }
+        Self { rows, core_distances, points, components, best_weights, parents }
     }
 
     /// Append the edges of the forest to `edges`, which has the capacity for them.
     pub fn find_forest(
         mut self,
-        lists: Option<&NeighborLists>,
-        attributes: RowAttributes,
+        finder: &dyn EdgeFinder,
         mut progress: ProgressShare,
         edges: &mut Vec<Edge>,
-    ) {
-        let references = self.search.references;
-        let find_min_core_distance = |tile| {
-            self.core_distances[references.layout.range(tile)]
-                .iter()
-                .copied()
-                .fold(f64::INFINITY, f64::min)
-        };
-        let min_core_distances = references.bvh.reduce_nodes(find_min_core_distance, f64::min);
+    ) -> Result<()> {
         loop {
             // The number of rounds is unknown, so each takes a share of what remains.
             let round_progress;
             [round_progress, progress] = progress.split([0.25, 0.75]);
-            self.reuse_known_edges(lists);
-            EdgeSearch::new(&self, &min_core_distances).run(attributes, round_progress);
+            self.reuse_known_edges();
+            finder.find_best_edges(&self, round_progress)?;
             let previous_count = edges.len();
-            self.merge_components(edges);
+            self.merge_components(finder, edges);
             if edges.len() == previous_count {
-                return;
+                return Ok(());
             }
             self.start_next_round();
         }
@@ -124,11 +141,21 @@ impl<'a> Boruvka<'a> {
     /// Record an outgoing edge of `point`, which is one of its target's component too.
     #[inline(always)]
     pub fn record_edge(&self, point: usize, target: u32, weight: f64) {
+        debug_assert_ne!(self.components[point], self.components[target as usize]);
+        debug_assert!(
+            weight >= self.core_distances[point].max(self.core_distances[target as usize])
+        );
         self.points[point].weight.store(weight);
         self.points[point].target.store(target, Relaxed);
         for end in [point, target as usize] {
             self.best_weights[self.components[end] as usize].lower_to(weight);
         }
+    }
+
+    /// The weight of the lightest known edge that leaves the component of `point`, which is a core.
+    #[inline(always)]
+    pub fn get_best_weight(&self, point: usize) -> f64 {
+        self.best_weights[self.components[point] as usize].load()
     }
 
     /// Whether `point` may have an outgoing edge that is lighter than its component's best.
@@ -138,48 +165,41 @@ impl<'a> Boruvka<'a> {
         best_weight.is_some_and(|best| self.points[point].lower_bound.load() < best.load())
     }
 
-    fn for_each_point(&self, visit: impl Fn(usize) + Sync) {
-        let layout = self.search.layout();
-        parallel::for_each(layout.tasks(), |tiles| layout.span(tiles).for_each(&visit));
+    /// The point range of each parallel task.
+    fn split_points(&self) -> impl Iterator<Item = Range<usize>> {
+        let step = self.points.len() / (16 * parallel::get_thread_count());
+        parallel::ranges(self.points.len(), step.clamp(LANES, parallel::CHUNK))
     }
 
-    /// Seed the components' best weights from the edges of earlier rounds and from `lists`.
-    fn reuse_known_edges(&self, lists: Option<&NeighborLists>) {
-        self.for_each_point(|point| {
-            let known = &self.points[point];
-            let (weight, target) = (known.weight.load(), known.target.load(Relaxed));
-            if weight.is_infinite() {
-            } else if self.components[target as usize] == self.components[point] {
-                known.weight.store(f64::INFINITY);
-            } else {
-                self.record_edge(point, target, weight);
+    /// Seed the components' best weights from the edges of earlier rounds that are still outgoing.
+    fn reuse_known_edges(&self) {
+        parallel::for_each(self.split_points(), |points| {
+            for point in points {
+                let Some((target, weight)) = self.points[point].get_edge() else { continue };
+                if self.components[target as usize] == self.components[point] {
+                    self.points[point].weight.store(f64::INFINITY);
+                } else {
+                    self.record_edge(point, target, weight);
+                }
             }
         });
-        if let Some(lists) = lists {
-            self.for_each_point(|point| lists.find_lightest_edge(self, point));
-        }
     }
 
     /// Add one lightest outgoing edge of each component. A second edge of equal weight could
     /// displace a lighter edge between two other components.
-    fn merge_components(&self, edges: &mut Vec<Edge>) {
-        let layout = self.search.layout();
-        let sets = UnionFind { parents: &self.parents, priorities: &layout.rows };
-        let new_edges = parallel::map(layout.tasks(), |tiles| {
+    fn merge_components(&self, finder: &dyn EdgeFinder, edges: &mut Vec<Edge>) {
+        let sets = UnionFind { parents: &self.parents, priorities: self.rows };
+        let new_edges = parallel::map(self.split_points(), |points| {
             let mut new_edges = Vec::new();
-            for point in layout.span(tiles) {
-                let known = &self.points[point];
-                let (weight, target) = (known.weight.load(), known.target.load(Relaxed) as usize);
-                if weight.is_infinite() {
-                    continue;
-                }
-                let ends = [point, target].map(|end| self.components[end]);
+            for point in points {
+                let Some((target, weight)) = self.points[point].get_edge() else { continue };
+                let ends = [point, target as usize].map(|end| self.components[end]);
                 if ends.map(|end| self.best_weights[end as usize].claim(weight)) != [false; 2]
                     && let (root, replaced_root) = sets.union(ends[0], ends[1])
                     && root != replaced_root
                 {
-                    let rows = [layout.rows[point], layout.rows[target]];
-                    let level = self.search.distance.reduced_to_distance(weight);
+                    let rows = [self.rows[point], self.rows[target as usize]];
+                    let level = finder.convert_to_level(weight);
                     buffer::push(&mut new_edges, Edge { rows, level });
                 }
             }
@@ -189,7 +209,7 @@ impl<'a> Boruvka<'a> {
     }
 
     fn start_next_round(&mut self) {
-        let sets = UnionFind { parents: &self.parents, priorities: &self.search.layout().rows };
+        let sets = UnionFind { parents: &self.parents, priorities: self.rows };
         parallel::for_each_row_chunk(&mut self.components, 1, |points, components| {
             for (point, component) in
                 points.zip(components).filter(|(_, root)| **root != NO_COMPONENT)
@@ -201,7 +221,8 @@ impl<'a> Boruvka<'a> {
             }
         });
         // One component may skip a round, because the others find its edges. The largest saves most.
-        let sample = sample_indices(self.points.len(), 64).map(|point| self.components[point]);
+        let sample = sample_indices(self.points.len(), COMPONENT_SAMPLE_LEN)
+            .map(|point| self.components[point]);
         let mut roots: Vec<u32> = sample.filter(|&root| root != NO_COMPONENT).collect();
         roots.sort_unstable();
         if let Some(largest) = roots.chunk_by(u32::eq).max_by_key(|run| run.len()) {

@@ -1,6 +1,7 @@
 //! The hierarchy of dense points: index, core distances, spanning forest, dendrogram.
 
 use super::boruvka::Boruvka;
+use super::edge_search::DenseEdgeFinder;
 use super::neighbor_lists::NeighborLists;
 use super::{Edge, Hierarchy};
 use crate::core_distances::dense::CoreDistanceSearch;
@@ -43,12 +44,13 @@ impl Dataset<'_> {
             let rank = NeighborRank { min_samples, weights: weights.as_deref() };
             let (reduced, lists) = find_core_distances(&search, rank, core_progress);
             let mut edges = buffer::collect(self.points.rows(), []);
-            Boruvka::new(&search, &reduced).find_forest(
-                lists.as_ref(),
-                self.attributes,
+            let finder = DenseEdgeFinder::new(&search, self.attributes, lists.as_ref(), &reduced);
+            Boruvka::new(&search.layout().rows, &reduced).find_forest(
+                &finder,
                 forest_progress,
                 &mut edges,
-            );
+            )?;
+            drop(finder);
 
             let mut core_distances = buffer::from_fn(self.points.rows(), |_| f64::NAN);
             buffer::scatter(&mut core_distances, &index.points.layout.rows, |point| {

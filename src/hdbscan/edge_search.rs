@@ -1,27 +1,82 @@
-//! The search of one Borůvka round: each undecided point's lightest edge to another component.
+//! The search of one Borůvka round among dense rows: each undecided point's lightest edge to
+//! another component.
+//!
+//! A point skips each node that lies inside its component or whose least core distance is too
+//! large. All weights are reduced distances, and all arrays are by sorted index.
 
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 
-use super::boruvka::Boruvka;
+use super::boruvka::{Boruvka, EdgeFinder, NO_COMPONENT};
+use super::neighbor_lists::NeighborLists;
+use super::reachability::compute_mutual_reachability;
+use crate::Result;
 use crate::data::attributes::RowAttributes;
 use crate::index::MAX_QUERY_ROWS;
 use crate::index::bvh::Node;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::runtime::progress::ProgressShare;
-use crate::runtime::{buffer, simd::vectorized};
+use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::search::candidates::Candidate;
 use crate::search::knn::{find_below, get_strict_threshold};
 use crate::search::{DistanceBounds, Search, Traversal};
 use crate::util::mask::{LANES, LaneMask};
 
-/// The component of a point that is never a core, and of a node that holds only such points.
-pub const NO_COMPONENT: u32 = u32::MAX;
 /// The component of a node that holds several.
 const MIXED_COMPONENTS: u32 = u32::MAX - 1;
 
-pub struct EdgeSearch<'a> {
+/// Finds edges in the neighbor lists, then by traversing the index.
+pub struct DenseEdgeFinder<'a> {
+    search: &'a Search<'a>,
+    attributes: RowAttributes<'a>,
+    lists: Option<&'a NeighborLists>,
+    /// By node.
+    min_core_distances: Vec<f64>,
+}
+
+impl<'a> DenseEdgeFinder<'a> {
+    pub fn new(
+        search: &'a Search,
+        attributes: RowAttributes<'a>,
+        lists: Option<&'a NeighborLists>,
+        core_distances: &[f64],
+    ) -> Self {
+        let find_tile_minimum = |tile| {
+            core_distances[search.layout().range(tile)]
+                .iter()
+                .copied()
+                .fold(f64::INFINITY, f64::min)
+        };
+        let min_core_distances = search.references.bvh.reduce_nodes(find_tile_minimum, f64::min);
+        Self { search, attributes, lists, min_core_distances }
+    }
+}
+
+impl EdgeFinder for DenseEdgeFinder<'_> {
+    fn find_best_edges(&self, state: &Boruvka, progress: ProgressShare) -> Result<()> {
+        let layout = self.search.layout();
+        if let Some(lists) = self.lists {
+            parallel::for_each(layout.tasks(), |tiles| {
+                layout
+                    .span(tiles)
+                    .for_each(|point| lists.find_lightest_edge(self.search, state, point));
+            });
+        }
+        EdgeSearch::new(self.search, state, &self.min_core_distances)
+            .run(self.attributes, progress);
+        Ok(())
+    }
+
+    fn convert_to_level(&self, weight: f64) -> f64 {
+        self.search.distance.reduced_to_distance(weight)
+    }
+}
+
+/// The traversals of one round.
+struct EdgeSearch<'a> {
+    self_join: &'a Search<'a>,
     state: &'a Boruvka<'a>,
     min_core_distances: &'a [f64],
+    /// By node: the one component of its cores, [`MIXED_COMPONENTS`] or [`NO_COMPONENT`].
     node_components: Vec<u32>,
 }
 
@@ -38,23 +93,24 @@ struct QueryLanes {
 }
 
 impl<'a> EdgeSearch<'a> {
-    pub fn new(state: &'a Boruvka, min_core_distances: &'a [f64]) -> Self {
+    fn new(self_join: &'a Search, state: &'a Boruvka, min_core_distances: &'a [f64]) -> Self {
         let merge = |a: u32, b: u32| {
             if a == b || a.max(b) == NO_COMPONENT { a.min(b) } else { MIXED_COMPONENTS }
         };
-        let points = state.search.references;
+        let points = self_join.references;
         let merge_tile = |tile| {
             state.components[points.layout.range(tile)].iter().copied().fold(NO_COMPONENT, merge)
         };
         Self {
+            self_join,
             state,
             min_core_distances,
             node_components: points.bvh.reduce_nodes(merge_tile, merge),
         }
     }
 
-    pub fn run(&self, attributes: RowAttributes, progress: ProgressShare) {
-        let (search, index) = (self.state.search, self.state.search.index);
+    fn run(&self, attributes: RowAttributes, progress: ProgressShare) {
+        let (search, index) = (self.self_join, self.self_join.index);
         let layout = search.layout();
         if index.config.storage.is_quantized() {
             // Boxes prune little here and a tile costs the same for any number of lanes, so a few
@@ -184,7 +240,9 @@ impl<'a> EdgeSearch<'a> {
                         upper: distances.upper[slot][lane],
                         sorted_index: target,
                     };
-                    weights[lane] = state.compute_mutual_reachability(
+                    weights[lane] = compute_mutual_reachability(
+                        self.self_join,
+                        state.core_distances,
                         query.points[lane] as usize,
                         candidate,
                         query.upper_bounds[lane],
@@ -196,31 +254,6 @@ impl<'a> EdgeSearch<'a> {
             improved_lanes |= lighter;
         }
         improved_lanes
-    }
-}
-
-impl Boruvka<'_> {
-    /// The weight of the edge from `point` to `candidate`, or any value from `bound` up if it is
-    /// not below `bound`.
-    pub fn compute_mutual_reachability(
-        &self,
-        point: usize,
-        candidate: Candidate,
-        bound: f64,
-    ) -> f64 {
-        let target = candidate.sorted_index as usize;
-        let core_distance = self.core_distances[point].max(self.core_distances[target]);
-        let (mut lower, mut upper) = (candidate.lower, candidate.upper);
-        let is_decided =
-            |lower: f64, upper: f64| lower == upper || upper <= core_distance || lower >= bound;
-        let (a, b) = self.search.get_rows(point, target);
-        if !is_decided(lower, upper) {
-            (lower, upper) = self.search.distance.bound_reduced(a, b, bound);
-        }
-        if !is_decided(lower, upper) {
-            lower = self.search.distance.compute_reduced(a, b);
-        }
-        lower.max(core_distance)
     }
 }
 
@@ -240,7 +273,7 @@ impl QueryLanes {
                 (points[lane] as usize, state.components[points[lane] as usize]);
             query.components[lane] = component;
             query.lower_bounds[lane] = state.points[point].lower_bound.load();
-            query.upper_bounds[lane] = state.best_weights[component as usize].load();
+            query.upper_bounds[lane] = state.get_best_weight(point);
         }
         for lane in zero_lanes.iter() {
             query.lower_bounds[lane] = query.lower_bounds[lane].max(ZERO_ROW_REDUCED_DISTANCE);

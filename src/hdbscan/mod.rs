@@ -17,6 +17,7 @@ mod linkage;
 mod neighbor_lists;
 mod params;
 mod predict;
+mod reachability;
 mod selection;
 pub mod source;
 pub mod source_predict;

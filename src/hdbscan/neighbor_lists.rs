@@ -3,8 +3,10 @@
 use bytemuck::Zeroable;
 
 use super::boruvka::Boruvka;
+use super::reachability::compute_mutual_reachability;
 use crate::index::layout::TileLayout;
 use crate::runtime::buffer;
+use crate::search::Search;
 use crate::search::candidates::Candidate;
 use crate::search::knn::NearestNeighbors;
 use crate::util::mask::LANES;
@@ -51,13 +53,13 @@ impl NeighborLists {
 
     /// Record the lightest listed edge that leaves the component of `point`, if it beats that
     /// component's best, and raise the lower bound of `point` as far as the list proves.
-    pub fn find_lightest_edge(&self, state: &Boruvka, point: usize) {
+    pub fn find_lightest_edge(&self, search: &Search, state: &Boruvka, point: usize) {
         if !state.is_undecided(point) {
             return;
         }
         let (header, component) = (self.headers[point], state.components[point]);
         let lower_bound = state.points[point].lower_bound.load();
-        let mut bound = state.best_weights[component as usize].load();
+        let mut bound = state.get_best_weight(point);
         // The least weight that a rejected candidate may have.
         let mut min_weight = header.radius;
         for &candidate in &self.candidates[point * self.capacity..][..header.len] {
@@ -67,7 +69,13 @@ impl NeighborLists {
             }
             let mut weight = candidate.lower.max(state.core_distances[target]).max(lower_bound);
             if weight < bound {
-                weight = state.compute_mutual_reachability(point, candidate, bound);
+                weight = compute_mutual_reachability(
+                    search,
+                    state.core_distances,
+                    point,
+                    candidate,
+                    bound,
+                );
             }
             if weight < bound {
                 bound = weight;
