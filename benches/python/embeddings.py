@@ -76,7 +76,7 @@ def read_wordnet_glosses(directory: Path) -> Iterator[str]:
 
 
 def sample_sentences(sentences: Iterable[str], row_count: int) -> list[str]:
-    """Return `row_count` short sentences in random order, distinct under the models' lowercasing."""
+    """Return `row_count` short sentences in random order, distinct after lowercasing."""
     distinct = {text.lower(): text for text in sentences if len(text.split()) in WORD_COUNTS}
     if len(distinct) < row_count:
         sys.exit(

@@ -119,16 +119,39 @@ def cluster(
     records = _pipeline.add_clustering(graph, chunks, profile, region_rows)
     if min_cluster_size > 1:
         records = _pipeline.add_size_filter(graph, records, min_cluster_size)
-    record_array = graph.to_array(records, [np.nan] * len(records), RECORD_DTYPE, da.Array)
+    record_array = graph.to_array(records, [np.nan] * len(records), RECORD_DTYPE)
     return LabelArray.from_keyed_labels(KeyedLabels(record_array, inputs, profile))
 
 
 def attach(frame: dd.DataFrame, labels: da.Array, name: Hashable = "cluster") -> dd.DataFrame:
     """Add the `labels` that `cluster` returned to `frame`, as the column `name`.
 
-    Rows are matched by their coordinates, weight, group and time, so `frame` can yield them in
-    another order. If `frame` lacks those values, or `labels` is any other array, rows are matched
-    by position, and a `frame` that may have been reordered raises `ValueError`.
+    Rows are matched by their coordinates, weight, group and time, never by position, so `frame`
+    can yield them in any order and partitioning.
+
+    Parameters
+    ----------
+    frame : Dask DataFrame
+        Has the inputs of `cluster` as columns. Unless they were selected from this very frame,
+        the call computes it, to compare their values.
+    labels : Dask array
+        The result of `cluster`, which may have been persisted but not transformed.
+    name : hashable, default "cluster"
+        The label column. It replaces an existing column of that name.
+
+    Returns
+    -------
+    Dask DataFrame
+        `frame` with a column of int64 labels.
+
+    Raises
+    ------
+    ValueError
+        If `frame` lacks the clustered values, or `labels` is another array.
+
+    See Also
+    --------
+    cluster : Computes `labels`.
 
     Examples
     --------
@@ -146,4 +169,13 @@ def attach(frame: dd.DataFrame, labels: da.Array, name: Hashable = "cluster") ->
         raise ArgumentTypeError(
             t"{Argument('frame')} must be a Dask DataFrame, not {format_type(frame)}"
         )
-    return attach_labels(frame, labels, name)
+    if not isinstance(labels, da.Array):
+        raise ArgumentTypeError(
+            t"{Argument('labels')} must be a Dask array, not {format_type(labels)}"
+        )
+    if not isinstance(labels, LabelArray) or (keyed_labels := labels.get_keyed_labels()) is None:
+        raise ArgumentValueError(
+            t"{Argument('labels')} has no row keys to match with frame: pass the unmodified "
+            t"result of cluster, and transform the column after attach"
+        )
+    return attach_labels(frame, keyed_labels, name)

@@ -12,11 +12,9 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 from dask.delayed import Delayed
-from dask.task_spec import Alias, DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 type Stage = list[TaskRef]  # one task per chunk or per region
-
-FRAME_NAME_PREFIX = "gridscan-frame"
 
 _FAN_IN = 32
 
@@ -59,6 +57,10 @@ class Graph:
         """Add one stage for each item of the tuples that `stage` returns."""
         return [self.map(operator.getitem, stage, index) for index in range(item_count)]
 
+    def gather(self, stage: Stage) -> TaskRef:
+        """Add one task that returns the results of `stage` as a list."""
+        return self.add_stage(list, [[List(*stage)]])[0]
+
     def reduce(self, merge: Callable[..., Any], stage: Stage) -> TaskRef:
         """Add a tree reduction of `stage` that preserves its order."""
         while len(stage) > 1:
@@ -77,22 +79,16 @@ class Graph:
         """Run `task` now, on the current scheduler."""
         return Delayed(task.key, dict(self._tasks)).compute()
 
-    def to_array[ArrayType: da.Array](
-        self,
-        stage: Stage,
-        row_counts: Sequence[float],
-        dtype: np.dtype[Any],
-        array_type: type[ArrayType],
-    ) -> ArrayType:
+    def to_array(self, stage: Stage, row_counts: Sequence[float], dtype: np.dtype[Any]) -> da.Array:
         """Return the lazy array whose chunks `stage` computes. A row count of NaN is unknown."""
         name, _ = cast("tuple[str, int]", stage[0].key)
-        return array_type(self._tasks, name, (tuple(row_counts),), meta=np.empty(0, dtype))
+        return da.Array(self._tasks, name, (tuple(row_counts),), meta=np.empty(0, dtype))
 
     def to_frame(self, stage: Stage, meta: Any, divisions: Sequence[Any]) -> dd.DataFrame:
         """Return the lazy frame whose partitions `stage` computes."""
         keys = [task.key for task in stage]
         frame = dd.from_graph(
-            _PretokenizedTasks(self._tasks), meta, divisions, keys, FRAME_NAME_PREFIX
+            _PretokenizedTasks(self._tasks), meta, divisions, keys, "gridscan-frame"
         )
         return cast("dd.DataFrame", frame)
 

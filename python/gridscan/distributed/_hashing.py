@@ -18,25 +18,39 @@ from gridscan._types import Mask
 from gridscan._validation.arrays import MAX_EXACT_INTEGER
 from gridscan._validation.time_columns import read_time_column
 from gridscan.distributed import _conversion
-from gridscan.distributed._inputs import Chunk
+from gridscan.distributed._inputs import Chunk, Inputs
 
 type Keys = NDArray[np.uint64]
+type KeyColumns = dict[str, list[NDArray[Any]]]  # the hashable columns of each input, by name
 
 _BLOCK_ROWS = 2**14  # keeps the hash function's temporaries in cache
 _SEED = np.uint64(0x9E3779B97F4A7C15)  # non-zero, since the hash function maps 0 to 0
 
 
-def compute_row_keys(chunk: Chunk, isolates_zero_vectors: bool) -> Keys:
-    """Hash each row's coordinates, weight, group and time, independently of the rest of `chunk`."""
-    coordinates = _conversion.read_columns(chunk)
-    columns = list(coordinates)
-    if (weights := _conversion.read_weights(chunk, skip_missing=True)) is not None:
-        columns.append(weights)
-    if chunk.groups is not None:
-        columns.append(_hash_groups(chunk))
-    if chunk.time is not None:
-        columns.append(_hash_times(chunk))
-    keys = np.empty(len(chunk.X), np.uint64)
+def convert_input(chunk: Chunk, name: str) -> list[NDArray[Any]]:
+    """Return the input `name` as numeric columns that do not depend on the rest of `chunk`."""
+    match name:
+        case "X":
+            return _conversion.read_columns(chunk)
+        case "sample_weight":
+            weights = _conversion.read_weights(chunk, skip_missing=True)
+            return [] if weights is None else [weights]
+        case "groups":
+            return [] if chunk.groups is None else [_hash_groups(chunk)]
+        case _:
+            return [] if chunk.time is None else [_hash_times(chunk)]
+
+
+def convert_key_columns(chunk: Chunk) -> KeyColumns:
+    """Apply `convert_input` to every input."""
+    return {name: convert_input(chunk, name) for name in Inputs._fields}
+
+
+def compute_row_keys(key_columns: KeyColumns, isolates_zero_vectors: bool) -> Keys:
+    """Hash each row's coordinates, weight, group and time."""
+    coordinates = key_columns["X"]
+    columns = [column for columns in key_columns.values() for column in columns]
+    keys = np.empty(len(coordinates[0]) if coordinates else 0, np.uint64)
     for block in _iterate_blocks(len(keys)):
         hashes = _SEED
         for column in columns:
@@ -62,16 +76,12 @@ def compute_content_checksum(keys: Keys) -> int:
     return int(keys.sum())
 
 
-def compute_column_checksums(chunk: Chunk) -> list[int]:
-    """Return the content checksum of each coordinate column."""
-    columns = _conversion.read_columns(chunk)
-    return [
-        merge_checksums(
-            compute_content_checksum(hash_array(_encode_values(column[block])))
-            for block in _iterate_blocks(len(column))
-        )
-        for column in columns
-    ]
+def compute_column_checksum(column: NDArray[Any]) -> int:
+    """Return the content checksum of one column from `convert_input`."""
+    return merge_checksums(
+        compute_content_checksum(hash_array(_encode_values(column[block])))
+        for block in _iterate_blocks(len(column))
+    )
 
 
 def merge_checksums(checksums: Iterable[int]) -> int:

@@ -10,10 +10,11 @@ import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._validation.arrays import format_type
-from gridscan.distributed._expressions import combine_frames
+from gridscan.distributed._frames import FRAME_TYPES, zip_frames
 from gridscan.distributed._graph import Graph, Stage
 
-FRAME_TYPES = (dd.DataFrame, dd.Series)
+type DaskCollection = da.Array | dd.DataFrame | dd.Series
+
 _COLLECTION_TYPES = (da.Array, *FRAME_TYPES)
 
 
@@ -35,7 +36,7 @@ class Inputs(NamedTuple):
     groups: Any = None
     time: Any = None
 
-    def get_collections(self) -> dict[str, Any]:
+    def get_collections(self) -> dict[str, DaskCollection]:
         """Return the arguments by name, except None and a scalar `sample_weight`."""
         collections = {name: value for name, value in self._asdict().items() if value is not None}
         if np.isscalar(self.sample_weight):
@@ -50,16 +51,12 @@ def add_chunks(graph: Graph, inputs: Inputs) -> Stage:
             t"{Argument('X')} must be a Dask array or DataFrame, not {format_type(inputs.X)}: "
             t"for data in memory, use gridscan.cluster"
         )
-    return zip_chunks(graph, inputs, add_aligned_stages(graph, inputs.get_collections()))
-
-
-def zip_chunks(graph: Graph, inputs: Inputs, stages: dict[str, Stage]) -> Stage:
-    """Add one task per `Chunk`, given the `stages` of the collections in `inputs`."""
+    stages = add_aligned_stages(graph, inputs.get_collections())
     fields = (stages.get(name, value) for name, value in inputs._asdict().items())
     return graph.map(Chunk, list(range(len(stages["X"]))), *fields)
 
 
-def add_aligned_stages(graph: Graph, collections: dict[str, Any]) -> dict[str, Stage]:
+def add_aligned_stages(graph: Graph, collections: dict[str, DaskCollection]) -> dict[str, Stage]:
     """Add one stage per collection, with the row chunks of the first collection."""
     reference_name, reference = next(iter(collections.items()))
     stages, frames = {}, {}
@@ -70,12 +67,12 @@ def add_aligned_stages(graph: Graph, collections: dict[str, Any]) -> dict[str, S
         else:
             frames[name] = collection
     if frames:
-        partitions = graph.add_collection(combine_frames(list(frames.values())))
+        partitions = graph.add_collection(zip_frames(list(frames.values())))
         stages.update(zip(frames, graph.unzip(partitions, len(frames)), strict=True))
     return stages
 
 
-def validate_chunk_count(name: str, collection: Any, reference_name: str, reference: Any) -> None:
+def _validate_chunk_count(name: str, collection: Any, reference_name: str, reference: Any) -> None:
     """Raise `ValueError` unless `collection` has as many row chunks as `reference`."""
     actual, expected = (
         item.numblocks[0] if isinstance(item, da.Array) else item.npartitions
@@ -108,7 +105,7 @@ def _align_chunks(name: str, collection: Any, reference_name: str, reference: An
             collection = collection.rechunk({0: reference.chunks[0]})
         if collection.ndim == 2 and collection.numblocks[1] > 1:
             collection = collection.map_blocks(np.asanyarray, drop_axis=1, dtype=collection.dtype)
-    validate_chunk_count(name, collection, reference_name, reference)
+    _validate_chunk_count(name, collection, reference_name, reference)
     return collection
 
 

@@ -39,7 +39,7 @@ def add_clustering(
     regions, boundary_cores, first_cores = graph.unzip(clustered, 3)
     all_maps = _add_label_maps(graph, boxes, boundary_cores, first_cores)
     [all_maps] = graph.add_stage(
-        _verify_content, [(all_maps, List(*checksums), profile.content_checksum)]
+        _verify_content, [(all_maps, List(*checksums), merge_checksums(profile.content_checksums))]
     )
     region_indices = list(range(len(boxes)))
     label_maps = graph.map(operator.getitem, all_maps, region_indices)

@@ -14,7 +14,7 @@ from gridscan.distributed import _conversion, _hashing, _times
 from gridscan.distributed._conversion import ChunkConverter, ConversionOptions
 from gridscan.distributed._engine import LocalEngine
 from gridscan.distributed._graph import Graph, Stage
-from gridscan.distributed._inputs import Chunk
+from gridscan.distributed._inputs import Chunk, Inputs
 from gridscan.distributed._rows import RowBatch
 
 _MAX_SAMPLE_ROWS = 2**15
@@ -37,8 +37,8 @@ class InputProfile(NamedTuple):
     sample: Sample
     has_negative_weights: bool
     order_checksums: list[int]  # per chunk
-    content_checksum: int
-    column_checksums: list[int]
+    content_checksums: list[int]  # per chunk
+    column_checksums: dict[str, list[int]]  # per column of each input, by name
 
 
 class _ChunkProfile(NamedTuple):
@@ -51,8 +51,8 @@ class _ChunkProfile(NamedTuple):
     group_keys: NDArray[Any] | None
     has_negative_weights: bool
     order_checksums: list[int]
-    content_checksum: int
-    column_checksums: list[int]
+    content_checksums: list[int]
+    column_checksums: dict[str, list[int]]
 
 
 class _ChunkFailure(NamedTuple):
@@ -84,7 +84,7 @@ def profile_input(
         sample,
         merged.has_negative_weights,
         merged.order_checksums,
-        merged.content_checksum,
+        merged.content_checksums,
         merged.column_checksums,
     )
 
@@ -110,7 +110,8 @@ def _profile_chunk(
         None if column is None else column.take(indices, axis=0)
         for column in (chunk.X, rows.weights, chunk.groups)
     )
-    keys = _hashing.compute_row_keys(chunk, engine.isolates_zero_vectors)
+    key_columns = _hashing.convert_key_columns(chunk)
+    keys = _hashing.compute_row_keys(key_columns, engine.isolates_zero_vectors)
     return _ChunkProfile(
         [row_count],
         [Chunk(0, X, weights, groups, times and _times.take_times(times, indices))],
@@ -119,8 +120,11 @@ def _profile_chunk(
         group_keys,
         rows.weights is not None and bool((rows.weights < 0).any()),
         [_hashing.compute_order_checksum(keys)],
-        _hashing.compute_content_checksum(keys),
-        _hashing.compute_column_checksums(chunk),
+        [_hashing.compute_content_checksum(keys)],
+        {
+            name: list(map(_hashing.compute_column_checksum, columns))
+            for name, columns in key_columns.items()
+        },
     )
 
 
@@ -140,8 +144,13 @@ def _merge_profiles(*results: _ChunkProfile | _ChunkFailure) -> _ChunkProfile | 
         _conversion.merge_group_keys(key_arrays) if key_arrays else None,
         any(profile.has_negative_weights for profile in profiles),
         [checksum for profile in profiles for checksum in profile.order_checksums],
-        _hashing.merge_checksums(profile.content_checksum for profile in profiles),
-        _hashing.merge_column_checksums(*(profile.column_checksums for profile in profiles)),
+        [checksum for profile in profiles for checksum in profile.content_checksums],
+        {
+            name: _hashing.merge_column_checksums(
+                *(profile.column_checksums[name] for profile in profiles)
+            )
+            for name in Inputs._fields
+        },
     )
 
 

@@ -69,7 +69,8 @@ def pack_points(
     Also return the state that `collect_labels` requires, and the content checksum.
     """
     rows, membership = converter.convert_chunk(chunk), None
-    keys = _hashing.compute_row_keys(chunk, context.engine.isolates_zero_vectors)
+    key_columns = _hashing.convert_key_columns(chunk)
+    keys = _hashing.compute_row_keys(key_columns, context.engine.isolates_zero_vectors)
     if aggregator is not None:
         rows, membership = aggregator.aggregate_rows(rows)
     order, end_offsets = route_rows(tree, context.region_count, compute_axes(context.engine, rows))

@@ -79,8 +79,7 @@ def test_error_has_index_of_first_invalid_row_in_whole_input(has_known_sizes):
     [
         ({"frame": X}, TypeError, "frame must be a Dask DataFrame"),
         ({"labels": np.zeros(10)}, TypeError, "labels must be a Dask array"),
-        ({"labels": da.zeros(10, chunks=5)}, ValueError, "labels has 2 chunks.*frame has 3"),
-        ({"labels": da.zeros(9, chunks=4)}, ValueError, "has 1 rows.*frame has 2"),
+        ({"labels": da.zeros(10, chunks=4)}, ValueError, "labels has no row keys"),
     ],
 )
 def test_attach_rejects_mismatched_arguments(arguments, error, message):

@@ -15,7 +15,6 @@ from gridscan.distributed import _hashing, _tasks
 from support.dask import (
     REORDERINGS,
     assert_same_clusters,
-    create_chunked_array,
     generate_table,
     read_reordered,
 )
@@ -87,7 +86,6 @@ def test_labels_are_exactly_those_of_one_computation_of_all_inputs():
 @pytest.mark.parametrize(
     "select_points",
     [
-        pytest.param(lambda frame: frame[COORDINATES] * -1, id="derived"),
         pytest.param(lambda frame: frame[COORDINATES].persist(), id="persisted"),
         pytest.param(lambda frame: frame[["y", "x"]].to_dask_array(), id="array"),
     ],
@@ -105,18 +103,61 @@ def test_attach_matches_rows_of_separately_persisted_frames():
     assert_same_clusters(labeled.compute(), cluster_table(TABLE).labels)
 
 
-def test_attach_is_positional_for_persisted_points_with_other_values():
+@pytest.mark.parametrize("persist", [dask.persist, dask.optimize])
+def test_attach_accepts_labels_from_dask_functions(persist):
     frame = dd.from_pandas(TABLE, npartitions=3)
-    labels = gridscan.distributed.cluster((frame[COORDINATES] * 2).persist(), 2)
-    labeled = gridscan.distributed.attach(frame, labels).compute()
-    assert_array_equal(labeled.cluster, gridscan.cluster(TABLE[COORDINATES], 1).labels)
+    [labels] = persist(cluster_table(frame))
+    labeled = gridscan.distributed.attach(frame.map_partitions(permute_rows), labels).compute()
+    assert_array_equal(labeled.sort_values("id").cluster, cluster_table(TABLE).labels)
 
 
-def test_attach_retains_in_place_changes_to_labels():
+def test_attach_does_not_repeat_clustering_after_dask_persist(monkeypatch):
+    frame, calls, cluster_region = dd.from_pandas(TABLE, npartitions=3), [], _tasks.cluster_region
+
+    def record_call(*arguments):
+        calls.append(arguments)
+        return cluster_region(*arguments)
+
+    monkeypatch.setattr(_tasks, "cluster_region", record_call)
+    gridscan.distributed.attach(frame, *dask.persist(cluster_table(frame))).compute()
+    assert len(calls) == 1
+
+
+def test_transformed_labels_raise():
     frame = dd.from_pandas(TABLE, npartitions=3)
-    labels = cluster_table(frame)
-    labels[:] = 7
-    assert set(gridscan.distributed.attach(frame, labels.persist()).compute().cluster) == {7}
+    modified = cluster_table(frame)
+    modified[:] = 7
+    for labels in cluster_table(frame) + 1, modified, modified.persist():
+        with pytest.raises(ArgumentValueError, match="labels has no row keys"):
+            gridscan.distributed.attach(frame, labels)
+
+
+def test_attach_reads_only_once_a_frame_whose_columns_were_clustered():
+    read_indices = []
+
+    def read_partition(index):
+        read_indices.append(index)
+        return TABLE[index::2]
+
+    frame = dd.from_map(read_partition, [0, 1], meta=TABLE[:0])
+    labels = cluster_table(frame).persist()
+    read_indices.clear()
+    labeled = gridscan.distributed.attach(frame, labels)
+    assert read_indices == []
+    assert not any("shuffle" in str(key) for key in labeled.__dask_graph__())
+    labeled.compute()
+    assert sorted(read_indices) == [0, 1]
+
+
+def test_inputs_read_only_their_own_columns():
+    requested_columns = set()
+
+    def read_partition(_, columns=None):
+        requested_columns.update(columns or TABLE.columns)
+        return TABLE[columns or TABLE.columns]
+
+    cluster_table(dd.from_map(read_partition, [0], meta=TABLE[:0])[[*TABLE.columns]])
+    assert requested_columns == {*COORDINATES, "weight", "group"}
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -159,47 +200,57 @@ def test_inputs_from_independent_computations_raise():
     labels = gridscan.distributed.cluster(frame[COORDINATES], 1, groups=frame.group.persist())
     with pytest.raises(ArgumentValueError, match=r"groups changed.*persist"):
         labels.persist()
-    with pytest.raises(ArgumentValueError, match=r"values of groups.*persist"):
+    with pytest.raises(ArgumentValueError, match="values of groups"):
         gridscan.distributed.attach(frame, labels).compute()
-
-
-def test_labels_that_match_no_column_of_shuffled_frame_raise():
-    frame = create_unordered_frame(shuffle=True)
-    labels = gridscan.distributed.cluster(frame[COORDINATES].to_dask_array() * 3, 1)
-    for unmatched in (labels, labels + 1):
-        with pytest.raises(ArgumentValueError, match=r"row order is unspecified.*persist"):
-            gridscan.distributed.attach(frame, unmatched)
 
 
 def test_frame_with_other_rows_raises():
     labels = cluster_table(dd.from_pandas(TABLE, npartitions=3))
     frame = create_unordered_frame(TABLE.assign(x=TABLE.x + 1), shuffle=True)
-    with pytest.raises(ArgumentValueError, match="no columns with the values of X"):
+    with pytest.raises(ArgumentValueError, match="no unambiguous columns with the values of X"):
         gridscan.distributed.attach(frame, labels)
 
 
-def test_frame_with_rows_in_other_partitions_raises():
-    labels = cluster_table(dd.from_pandas(TABLE, npartitions=3))
-    frame = dd.from_pandas(reverse_rows(TABLE), npartitions=3)
+@pytest.mark.parametrize("partition_count", [1, 3, 4])
+def test_frame_with_rows_in_other_partitions_is_matched(partition_count):
+    labels = gridscan.distributed.cluster(dd.from_pandas(TABLE, npartitions=3)[COORDINATES], 1)
+    assert_attaches_local_labels(dd.from_pandas(reverse_rows(TABLE), partition_count), labels)
+
+
+def test_source_that_moves_rows_between_partitions_raises():
+    tables = [TABLE]
+    frame = dd.from_map(lambda index: tables[-1][index::2], [0, 1], meta=TABLE[:0])
+    labels = cluster_table(frame).persist()
+    tables.append(reverse_rows(TABLE))
     with pytest.raises(ArgumentValueError, match="not in the same chunk"):
         gridscan.distributed.attach(frame, labels).compute()
+
+
+def test_arrays_of_weights_groups_and_times_are_matched_by_value():
+    table = TABLE.assign(time=pd.to_datetime(TABLE.key, unit="D"), tags=[["a"]] * len(TABLE))
+    options = {"sample_weight": "weight", "groups": "group", "time": "time"}
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(table, npartitions=3)
+    arrays = {name: frame[column].to_dask_array() for name, column in options.items()}
+    labels = gridscan.distributed.cluster(frame[COORDINATES].values, 2, eps_time="9D", **arrays)
+    columns = {name: table[column] for name, column in options.items()}
+    expected = gridscan.cluster(table[COORDINATES], 2, eps_time="9D", **columns)
+    labeled = gridscan.distributed.attach(frame.map_partitions(reverse_rows), labels).compute()
+    assert expected.n_clusters > 3
+    assert_array_equal(labeled.sort_values("id").cluster, expected.labels)
+
+
+def test_columns_with_the_same_values_in_another_order_are_ambiguous():
+    frame = dd.from_dict({"x": [0, 0, 9, 9], "y": [0, 9, 0, 9]}, npartitions=1)
+    with pytest.raises(ArgumentValueError, match="no unambiguous columns"):
+        gridscan.distributed.attach(frame, gridscan.distributed.cluster(frame.values, 1, 1))
 
 
 def test_column_whose_values_all_occur_in_transformed_points_is_not_matched():
     frame = dd.from_dict({"x": [0, 0, 9]}, npartitions=1)
     labels = gridscan.distributed.cluster(9 - frame.x, 1, 2)
-    with pytest.raises(ArgumentValueError, match="no columns with the values of X"):
+    with pytest.raises(ArgumentValueError, match="no unambiguous columns with the values of X"):
         gridscan.distributed.attach(frame.map_partitions(reverse_rows), labels)
-
-
-def test_frame_sorted_by_from_pandas_is_not_matched_by_position():
-    table = TABLE[::-1]
-    points = create_chunked_array(-table[COORDINATES], len(table))
-    labels = gridscan.distributed.cluster(points, 1)
-    labeled = gridscan.distributed.attach(dd.from_pandas(table, 1, sort=False), labels).compute()
-    assert_array_equal(labeled.cluster, gridscan.cluster(table[COORDINATES], 1).labels)
-    with pytest.raises(ArgumentValueError, match="row order is unspecified"):
-        gridscan.distributed.attach(dd.from_pandas(table, 1), labels)
 
 
 def reverse_rows(partition):
@@ -219,6 +270,7 @@ NEGATIONS = {
     "persisted": lambda frame: (-frame[COORDINATES]).persist(),
 }
 PARTITION_REORDERINGS = {
+    "sorted": lambda frame: frame.map_partitions(pd.DataFrame.sort_values, "x", ignore_index=True),
     "permuted": lambda frame: frame.map_partitions(permute_rows),
     "reset_index": lambda frame: frame.map_partitions(reverse_rows),
     "sample": lambda frame: frame.sample(frac=1, random_state=0).reset_index(drop=True),
@@ -245,26 +297,20 @@ def test_frame_reordered_after_selecting_points_is_matched_by_value(selection):
 
 
 @pytest.mark.parametrize("negation", NEGATIONS)
-def test_transformed_points_are_matched_only_to_frame_that_is_not_reordered(negation):
+@pytest.mark.parametrize("reordering", PARTITION_REORDERINGS)
+def test_transformed_points_are_never_matched_by_position(negation, reordering):
+    frame = create_frame_with_repeated_index().persist()
+    points = NEGATIONS[negation](PARTITION_REORDERINGS[reordering](frame))
+    with pytest.raises(ArgumentValueError, match=r"values of X.*add the values to frame"):
+        gridscan.distributed.attach(frame, gridscan.distributed.cluster(points, 1))
+
+
+@pytest.mark.parametrize("negation", NEGATIONS)
+def test_transformed_points_are_matched_to_columns_with_their_values(negation):
     frame = create_frame_with_repeated_index()
     labels = gridscan.distributed.cluster(NEGATIONS[negation](frame), 1).persist()
-    assert_attaches_local_labels(frame.assign(other=frame.x + 1), labels)
-    for reorder in PARTITION_REORDERINGS.values():
-        with pytest.raises(ArgumentValueError, match=r"persist\(\) on frame"):
-            gridscan.distributed.attach(reorder(frame), labels).compute()
-
-
-@pytest.mark.parametrize("negation", ["columns", "function", "array"])
-def test_transformed_points_are_matched_to_their_persisted_frame(negation):
-    frame = create_frame_with_repeated_index().map_partitions(lambda rows: rows.copy()).persist()
-    assert_attaches_local_labels(frame, gridscan.distributed.cluster(NEGATIONS[negation](frame), 1))
-
-
-def test_transformed_array_is_matched_to_filtered_csv_files(tmp_path):
-    paths = dd.from_pandas(TABLE, npartitions=2).to_csv(tmp_path / "*.csv", index=False)
-    frame = dd.read_csv(paths)
-    frame = frame[frame.id >= 0].dropna()
-    assert_attaches_local_labels(frame, gridscan.distributed.cluster(NEGATIONS["array"](frame), 1))
+    frame = frame.assign(negated_x=-frame.x, negated_y=-frame.y)
+    assert_attaches_local_labels(frame.map_partitions(permute_rows), labels)
 
 
 @pytest.mark.parametrize("selection", ["columns", "array"])
@@ -274,29 +320,6 @@ def test_points_reordered_after_selection_are_matched_by_value(selection):
     labels = gridscan.distributed.cluster(points, 1, border="noise")
     labeled = gridscan.distributed.attach(frame, labels).compute()
     assert_same_clusters(labeled, gridscan.cluster(TABLE[COORDINATES], 1, border="noise").labels)
-
-
-def test_transformed_points_with_reordered_index_raise():
-    frame = create_frame_with_repeated_index()
-    points = frame[COORDINATES].map_partitions(lambda rows: -rows[::-1])
-    with pytest.raises(ArgumentValueError, match="frame and X order the rows"):
-        gridscan.distributed.attach(frame, gridscan.distributed.cluster(points, 1)).compute()
-
-
-def test_source_with_unspecified_order_is_not_matched_by_position():
-    frame = dd.from_map(lambda _: permute_rows(TABLE), [0], meta=TABLE[:0])
-    labels = gridscan.distributed.cluster(NEGATIONS["array"](frame).persist(), 1)
-    for unmatched in (labels, labels + 1):
-        with pytest.raises(ArgumentValueError, match=r"row order is unspecified.*persist"):
-            gridscan.distributed.attach(frame, unmatched)
-
-
-def test_derived_labels_are_not_attached_to_reordered_frame():
-    frame = create_frame_with_repeated_index()
-    labels = gridscan.distributed.cluster(frame[COORDINATES], 1) + 0
-    assert_attaches_local_labels(frame, labels)
-    with pytest.raises(ArgumentValueError, match="cannot be matched by position"):
-        gridscan.distributed.attach(frame.map_partitions(reverse_rows), labels)
 
 
 def test_hash_collision_raises(monkeypatch):
