@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
-from gridscan.cli._errors import CliError, format_names, quote_text
+from gridscan._validation.lat_lon import is_longitude_first
+from gridscan.cli._errors import CliError, UsageError, format_names, quote_text
 
 type ColumnSample = Sequence[float] | None  # a column's first values, or None if it is not numeric
 
@@ -16,7 +17,6 @@ _IDENTIFIER_NAME = re.compile(
     r"|(.* )?id|fid|objectid|index.*|unnamed.*|row|no|label|class|cluster"
 )
 _IDENTIFIER_SUFFIXES = ("id", "key", "code", "zip", "number")  # CustomerID, but also centroid
-_LAT_LON_NAMES = {"lat", "latitude", "lon", "long", "lng", "longitude"}
 
 
 def normalize_name(name: str) -> str:
@@ -81,13 +81,36 @@ def resolve_column(names: Sequence[str], selector: str) -> int:
     return index
 
 
+def resolve_lat_lon(names: Sequence[str], lat: str, lon: str) -> list[int]:
+    """Resolve `--lat` and `--lon`. Reject a name that means the other axis, but not a number."""
+    indices = [resolve_column(names, lat), resolve_column(names, lon)]
+    if _is_longitude_name(lat) or _is_latitude_name(lon):
+        lat_number, lon_number = (index + 1 for index in indices)
+        raise UsageError(
+            f"--lat {shlex.quote(lat)} --lon {shlex.quote(lon)} contradicts the column names: swap "
+            f"the flags or, if the names are wrong, pass --lat {lat_number} --lon {lon_number}"
+        )
+    return indices
+
+
 def suggest_lat_lon_flags(names: Sequence[str]) -> str:
-    """Return a message's example of `--lat` and `--lon`, or "" if no two `names` are clear."""
-    matches = [name for name in names if normalize_name(name) in _LAT_LON_NAMES]
-    matches.sort(key=normalize_name)
-    if [normalize_name(name).startswith("lat") for name in matches] != [True, False]:
-        return ""
-    return " (here --lat {} --lon {})".format(*map(shlex.quote, matches))
+    """Return `--lat` and `--lon` with their values, or "" unless one name matches each."""
+    latitudes = [shlex.quote(name) for name in names if _is_latitude_name(name)]
+    longitudes = [shlex.quote(name) for name in names if _is_longitude_name(name)]
+    is_unique = len(latitudes) == len(longitudes) == 1
+    return f"--lat {latitudes[0]} --lon {longitudes[0]}" if is_unique else ""
+
+
+def _has_lat_lon_name(names: Sequence[str]) -> bool:
+    return any(_is_latitude_name(name) or _is_longitude_name(name) for name in names)
+
+
+def _is_latitude_name(name: str) -> bool:
+    return is_longitude_first(["", name])
+
+
+def _is_longitude_name(name: str) -> bool:
+    return is_longitude_first([name, ""])
 
 
 def resolve_part(names: Sequence[str], selector: str | None, noun: str, path: str) -> str:
@@ -116,7 +139,8 @@ def infer_coordinates(
     numeric_names = [normalize_name(names[index]) for index in numeric]
     is_ambiguous = (
         len(numeric) > 3
-        or any(it in _LAT_LON_NAMES or it.endswith(_IDENTIFIER_SUFFIXES) for it in numeric_names)
+        or _has_lat_lon_name([names[index] for index in numeric])
+        or any(name.endswith(_IDENTIFIER_SUFFIXES) for name in numeric_names)
         or (len(numeric) > 1 and _has_identifier_column(list(numeric.values())))
     )
     return [] if is_ambiguous else list(numeric)
@@ -124,8 +148,7 @@ def infer_coordinates(
 
 def create_selection_error(names: Sequence[str]) -> CliError:
     """Create the error for a table whose coordinates cannot be inferred."""
-    has_lat_lon = any(normalize_name(name) in _LAT_LON_NAMES for name in names)
-    flags = "--lat and --lon, or --columns" if has_lat_lon else "--columns"
+    flags = "--lat and --lon, or --columns" if _has_lat_lon_name(names) else "--columns"
     return CliError(f"name the coordinates with {flags}; the columns are {format_names(names)}")
 
 

@@ -1,15 +1,20 @@
 """The commands. Each calls the API on the points of a `Run`, and writes the result."""
 
+import decimal
+
 import gridscan
 from gridscan._eps import NEARBY_FACTORS
 from gridscan._text import format_count
 from gridscan.cli._api_errors import translate_api_errors
 from gridscan.cli._duplicates import run_duplicates
+from gridscan.cli._errors import format_number
 from gridscan.cli._formats import STANDARD_STREAM
 from gridscan.cli._hdbscan import run_hdbscan
 from gridscan.cli._options import AUTO, Options
 from gridscan.cli._plots import resolve_plot_columns, write_cluster_plot
 from gridscan.cli._run import Run, open_run
+
+_SUGGESTION_DIGITS = 4  # significant digits
 
 
 def run_cluster(options: Options) -> None:
@@ -18,15 +23,20 @@ def run_cluster(options: Options) -> None:
         plot_columns = resolve_plot_columns(run)
         X, arguments = run.get_coordinates(), run.get_api_arguments()
         with translate_api_errors():
-            eps = gridscan.suggest_eps(X, **arguments) if options.eps == AUTO else options.eps
+            eps = (
+                _round_up(gridscan.suggest_eps(X, **arguments))
+                if options.eps == AUTO
+                else options.eps
+            )
             result = gridscan.cluster(
                 X,
                 eps,
                 border=options.border,
                 min_cluster_size=options.min_cluster_size,
-                progress=run.shows_progress,
+                progress=run.progress,
                 **arguments,
             )
+            run.progress_bar.start_stage("writing")
             if options.summary:
                 run.write_summary(options.summary, result)
             if options.plot:
@@ -40,17 +50,27 @@ def run_eps(options: Options) -> None:
     with open_run(options, writes_labels=False) as run:
         X, arguments = run.get_coordinates(), run.get_api_arguments()
         with translate_api_errors():
-            eps = gridscan.suggest_eps(X, **arguments)
-            outcomes = [
-                _format_outcome(run, factor, eps, gridscan.cluster(X, eps * factor, **arguments))
-                for factor in (() if options.quiet else NEARBY_FACTORS)
-            ]
+            eps = _round_up(gridscan.suggest_eps(X, **arguments))
+            outcomes = []
+            for index, factor in enumerate(() if options.quiet else NEARBY_FACTORS, 1):
+                run.progress_bar.update_stage(index / (len(NEARBY_FACTORS) + 1))
+                trial_eps = float(f"{eps * factor:.{_SUGGESTION_DIGITS}g}")
+                result = gridscan.cluster(X, trial_eps, **arguments)
+                outcomes.append(
+                    f"At {factor:.2f} x the suggestion, {run.format_eps(trial_eps)}: "
+                    f"{format_count(result.n_clusters, 'cluster')}, "
+                    f"{run.format_shares(result.labels)}"
+                )
+            run.progress_bar.start_stage("writing")
             if options.plot:
                 run.write_plot(options.plot, lambda ax: gridscan.plot_eps(X, ax=ax, **arguments))
+        run.progress_bar.close(is_complete=True)
         with run.files.open(STANDARD_STREAM) as file:
-            file.write(f"{eps}\n".encode())
+            file.write(f"{format_number(eps)}\n".encode())
     flag = "--eps-m" if run.options.has_lat_lon else "--eps"
-    run.print_report(*outcomes, f"Try {flag} {eps} --min-samples {options.min_samples}.")
+    run.print_report(
+        *outcomes, f"Try {flag} {format_number(eps)} --min-samples {options.min_samples}."
+    )
 
 
 COMMANDS = {
@@ -61,20 +81,20 @@ COMMANDS = {
 }
 
 
-def _format_outcome(run: Run, factor: float, suggestion: float, result: gridscan.Clustering) -> str:
-    return (
-        f"At {factor:.2f} x the suggestion, eps {factor * suggestion:#.4g}: "
-        f"{format_count(result.n_clusters, 'cluster')}, {run.format_noise(result.labels)}."
+def _round_up(eps: float) -> float:
+    """Shorten a suggestion. Rounding down could separate points that are exactly `eps` apart."""
+    return float(
+        decimal.Context(_SUGGESTION_DIGITS, decimal.ROUND_CEILING).create_decimal(str(eps))
     )
 
 
 def _format_result(run: Run, eps: float, result: gridscan.Clustering) -> str:
     options, row_count = run.options, len(result)
-    setting = run.format_eps(eps) + " (suggested)" * (options.eps == AUTO)
+    setting = run.format_eps(eps) + (" (suggested)" if options.eps == AUTO else "")
     setting += "" if options.eps_time is None else f", eps-time {options.eps_time}"
     return (
         f"{format_count(result.n_clusters, 'cluster')} of {format_count(row_count, 'point')} "
         f"at {setting}, min-samples {options.min_samples}: "
         f"{format_count(int(result.is_core.sum()), 'core')}, "
-        f"{run.format_noise(result.labels)}."
+        f"{run.format_shares(result.labels)}"
     )

@@ -27,9 +27,10 @@ def run_duplicates(options: Options) -> None:
             duplicates = gridscan.find_duplicates(
                 run.get_coordinates(),
                 options.eps,
-                progress=run.shows_progress,
+                progress=run.progress,
                 **arguments,
             )
+        run.progress_bar.start_stage("writing")
         # A file has no row index to compare with, so a kept row gets -1 instead of its own.
         run.write_labelled(_DuplicateLabels(np.where(duplicates.keep, -1, duplicates.duplicate_of)))
     row_count, kept_count = len(duplicates.keep), int(np.count_nonzero(duplicates.keep))

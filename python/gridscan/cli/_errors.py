@@ -30,6 +30,11 @@ def quote_text(text: str) -> str:
     return repr(text[:_MAX_QUOTED_LENGTH]) + "..." * (len(text) > _MAX_QUOTED_LENGTH)
 
 
+def format_number(number: float) -> str:
+    """Format `number` with the fewest digits that parse to it again."""
+    return repr(number).removesuffix(".0")
+
+
 def format_names(names: Sequence[str]) -> str:
     """Join the quoted `names`, eliding the middle of a long list."""
     shown = [quote_text(name) for name in names]

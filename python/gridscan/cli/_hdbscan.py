@@ -24,10 +24,11 @@ def run_hdbscan(options: Options) -> None:
         with translate_api_errors():
             hierarchy = gridscan.build_hierarchy(
                 run.get_coordinates(),
-                progress=run.shows_progress,
+                progress=run.progress,
                 **run.get_api_arguments(),
             )
             result = hierarchy.extract_hdbscan(**selection)
+            run.progress_bar.start_stage("writing")
             if options.summary:
                 run.write_summary(options.summary, result)
             if options.plot:
@@ -45,5 +46,5 @@ def run_hdbscan(options: Options) -> None:
     run.print_report(
         f"{format_count(result.n_clusters, 'cluster')} of {format_count(row_count, 'point')} at "
         f"min-cluster-size {options.min_cluster_size}, min-samples {options.min_samples}: "
-        f"{run.format_noise(result.labels)}."
+        f"{run.format_shares(result.labels)}"
     )

@@ -45,6 +45,7 @@ class Options:
 
     # Output
     output: str = "-"
+    omits_table: bool = False  # whether the labelled table would only flood a terminal
     summary: str | None = None
     scores: str | None = None
     plot: str | None = None

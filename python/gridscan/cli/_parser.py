@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
@@ -68,7 +69,8 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_options(argv: Sequence[str] | None) -> Options:
     """Parse `argv`, and validate the flags against each other."""
-    flags = vars(_create_parser().parse_args(argv))
+    arguments = sys.argv[1:] if argv is None else argv
+    flags = vars(_create_parser().parse_args(arguments or ["--help"]))
     if ("lat" in flags) != ("lon" in flags):
         raise UsageError("--lat and --lon must be given together")
     if "lat" in flags:
@@ -87,8 +89,12 @@ def parse_options(argv: Sequence[str] | None) -> Options:
     if ("time" in flags) != ("eps_time" in flags):
         raise UsageError("--time and --eps-time must be given together")
     has_priority = flags["command"] == "duplicates" and "weight" in flags
-    if "time_format" in flags and not (has_priority or isinstance(flags.get("eps_time"), str)):
-        raise UsageError("--time-format requires --time, and --eps-time with a unit, such as 5min")
+    if "time_format" in flags and not (
+        has_priority or "where" in flags or isinstance(flags.get("eps_time"), str)
+    ):
+        raise UsageError(
+            "--time-format requires --where, or --time and --eps-time with a unit, such as 5min"
+        )
     if "boxsize" in flags and flags.get("has_lat_lon"):
         raise UsageError("--boxsize cannot be combined with --lat, --lon or --eps-m")
     if "shape" in flags and "summary" not in flags:
@@ -102,6 +108,8 @@ def parse_options(argv: Sequence[str] | None) -> Options:
     # As a path, /dev/stdout would replace a file that the shell opened for appending.
     if flags.get("output") == "/dev/stdout":
         flags["output"] = STANDARD_STREAM
+    has_other_output = not flags.keys().isdisjoint(("summary", "plot", "scores", "plot_tree"))
+    flags["omits_table"] = has_other_output and "output" not in flags and sys.stdout.isatty()
     return Options(**flags)
 
 

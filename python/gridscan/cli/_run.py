@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridscan._text import format_count
 from gridscan.cli import _formats
 from gridscan.cli._atomic_files import AtomicFiles, is_same_file, reserve_files
-from gridscan.cli._errors import CliError, format_names, print_message, quote_text
+from gridscan.cli._columns import suggest_lat_lon_flags
+from gridscan.cli._errors import CliError, format_names, format_number, print_message, quote_text
 from gridscan.cli._format_rules import validate_formats
 from gridscan.cli._formats import STANDARD_STREAM, Format
 from gridscan.cli._options import Options
+from gridscan.cli._progress_bar import ProgressBar, open_progress_bar
 from gridscan.cli.readers import open_reader
 from gridscan.cli.readers.base import Array, Frame, LabelledRows, Points, Reader
 
@@ -33,11 +36,12 @@ class Run:
     reader: Reader
     points: Points
     files: AtomicFiles
+    progress_bar: ProgressBar
 
     @property
-    def shows_progress(self) -> bool:
-        """Whether to draw a progress bar."""
-        return sys.stderr.isatty() and not self.options.quiet
+    def progress(self) -> Callable[[float], None] | bool:
+        """The argument `progress` of the API."""
+        return self.progress_bar.update_stage if self.progress_bar.is_visible else False
 
     def get_coordinates(self) -> Array | Frame:
         """Return the argument `X`, with column names wherever the API uses them."""
@@ -70,7 +74,12 @@ class Run:
     def write_labelled(self, result: LabelledRows) -> None:
         """Write the labelled input to `--output`."""
         path = self.options.output
+        if self.options.omits_table:
+            self.reader.notes.append("The labelled table was not written: pass -o FILE, or -o -.")
+            return
         if path == STANDARD_STREAM:
+            if sys.stdout.isatty():
+                self.progress_bar.close(is_complete=True)
             self.files.commit()  # The other outputs must survive a pipe that closes early.
         if self.options.labels_only:
             self._write_labels(path, result.labels)
@@ -131,23 +140,38 @@ class Run:
             figure.savefig(file, format=_formats.get_plot_format(path))
 
     def format_eps(self, eps: float) -> str:
-        """`eps` with its name, and its unit if that is known."""
-        return f"eps {eps}".removesuffix(".0") + " m" * self.options.has_lat_lon
+        """Format `eps` with its name, and with its unit if that is known."""
+        return f"eps {format_number(eps)}{' m' if self.options.has_lat_lon else ''}"
 
-    def format_noise(self, labels: Array) -> str:
-        """The count and share of noise among the rows that were not excluded."""
+    def format_shares(self, labels: Array) -> str:
+        """Format the noise and the largest cluster as shares of the rows that were not excluded."""
         mask = self.reader.excluded_rows
         excluded_count = 0 if mask is None else int(np.count_nonzero(mask))
-        noise_count = int(np.count_nonzero(labels < 0)) - excluded_count
-        text = f"{noise_count:,} noise ({noise_count / max(len(labels) - excluded_count, 1):.1%})"
-        return f"{text}, {excluded_count:,} excluded" if excluded_count else text
+        included_count = max(len(labels) - excluded_count, 1)
+        sizes = np.bincount(labels + 1, minlength=1)
+        noise_count, largest_size = int(sizes[0]) - excluded_count, int(sizes[1:].max(initial=0))
+        text = f"{noise_count:,} noise ({noise_count / included_count:.1%})"
+        text += f", {excluded_count:,} excluded." if excluded_count else "."
+        if largest_size:
+            size = format_count(largest_size, "point")
+            text += f" Largest cluster: {size} ({largest_size / included_count:.1%})."
+        return text
 
     def print_report(self, *result_lines: str) -> None:
         """Print how the input was read, followed by `result_lines`."""
-        if not self.options.quiet:
-            coordinates_line = f"Coordinates: {format_names(self.points.axes)}."
-            for line in (*dict.fromkeys(self.reader.notes), coordinates_line, *result_lines):
-                print_message(line)
+        if self.options.quiet:
+            return
+        lines = [
+            *dict.fromkeys(self.reader.notes),
+            f"Coordinates: {format_names(self.points.axes)}.",
+        ]
+        if not self.options.is_spherical and (flags := suggest_lat_lon_flags(self.points.axes)):
+            eps_flag = " with --eps-m" if self.options.command in ("cluster", "duplicates") else ""
+            lines.append(
+                f"Distances are in degrees on a plane. For metres, pass {flags}{eps_flag}."
+            )
+        for line in (*lines, *result_lines):
+            print_message(line)
 
     def _write_labels(self, path: str, labels: Array) -> None:
         if _formats.get_output_format(path) is Format.NPY:
@@ -174,11 +198,16 @@ def open_run(options: Options, *, writes_labels: bool) -> Iterator[Run]:
     """Reserve the outputs and read the points. Commit the outputs if the block succeeds."""
     validate_formats(options)
     paths = options.output_paths
-    with reserve_files(paths) as files, ExitStack() as cleanup:
+    with (
+        open_progress_bar(is_visible=sys.stderr.isatty() and not options.quiet) as progress_bar,
+        reserve_files(paths) as files,
+        ExitStack() as cleanup,
+    ):
         reader = open_reader(options, cleanup)
+        reader.report_progress = progress_bar.update_stage
         if reader.uses_geometry and (options.metric.lower() == "geo" or not options.has_file_units):
             options = reader.options = replace(options, metric="geo", has_lat_lon=True)
-        if writes_labels and not options.labels_only:
+        if writes_labels and not (options.labels_only or options.omits_table):
             _validate_label_column(reader)
         for path in paths:
             is_lossless = (
@@ -188,7 +217,9 @@ def open_run(options: Options, *, writes_labels: bool) -> Iterator[Run]:
                 raise CliError(
                     f"{path} is the input, and overwriting it would lose data: use another path"
                 )
-        yield Run(options, reader, reader.read_points(), files)
+        points = reader.read_points()
+        progress_bar.start_stage("clustering")
+        yield Run(options, reader, points, files, progress_bar)
 
 
 def _validate_label_column(reader: Reader) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import math
 import os
 import signal
 import subprocess
@@ -156,7 +157,10 @@ def test_every_argument_of_cluster_is_passed(run, monkeypatch):
 
 
 def test_eps_auto_uses_and_reports_suggested_eps(run):
-    eps = gridscan.suggest_eps(POINTS, 4, groups=GROUPS)
+    suggestion = gridscan.suggest_eps(POINTS, 4, groups=GROUPS)
+    assert 0.1 < suggestion < 10
+    scale = 10_000 if suggestion < 1 else 1000
+    eps = math.ceil(suggestion * scale) / scale  # four significant digits
     flags = "t.csv --columns a,b --min-samples 4 --group g"
     assert run(f"eps {flags} --plot eps.svg", CONTENT).out == f"{eps}\n"
     assert "<svg" in Path("eps.svg").read_text()

@@ -191,9 +191,10 @@ def test_eps_command_uses_time_and_boxsize(run):
     x, t = np.random.default_rng(0).uniform(0, 10, (2, 60))
     table = "x,t\n" + "".join(f"{a},{b}\n" for a, b in zip(x, t, strict=True))
     expected = gridscan.suggest_eps(x, time=t, eps_time=1, boxsize=3)
-    assert float(run("eps a.csv --time t --eps-time 1 --boxsize 3", table).out) == expected
-    assert expected != gridscan.suggest_eps(x, time=t, eps_time=1)
-    assert expected != gridscan.suggest_eps(x, boxsize=3)
+    printed = float(run("eps a.csv --time t --eps-time 1 --boxsize 3", table).out)
+    assert printed == np.ceil(expected * 1000) / 1000  # four significant digits
+    assert printed != pytest.approx(gridscan.suggest_eps(x, time=t, eps_time=1), rel=0.01)
+    assert printed != pytest.approx(gridscan.suggest_eps(x, boxsize=3), rel=0.01)
 
 
 def test_duplicates_command_uses_time_and_boxsize(run):

@@ -1,5 +1,6 @@
 """Row selection with --where, and labels-only output."""
 
+import shlex
 from pathlib import Path
 
 import laspy
@@ -138,3 +139,126 @@ def test_labels_only(run):
     assert pd.read_parquet("labels.parquet").to_dict("list") == {"n": LABELS}
     assert "would lose data" in run(f"{command} -o t.csv").error_line
     assert "writes a table" in run(f"{command} -o labels.gpkg").error_line
+
+
+def run_condition(run, condition, cells, flags="", path="t.csv"):
+    """Apply `condition` to a table with the row numbers `x` and the text `cells` as `c`."""
+    frame = pd.DataFrame({"x": range(len(cells)), "y": 0, "c": cells})
+    writers = {"t.csv": frame.to_csv, "t.parquet": frame.to_parquet, "t.xlsx": frame.to_excel}
+    writers[path](path, index=False)
+    return run(f"cluster {path} --eps 0.1 --min-samples 1 {flags} --where {shlex.quote(condition)}")
+
+
+def get_selected_rows(result):
+    return np.flatnonzero(np.array(result.labels) >= 0).tolist()
+
+
+DAYS = ["31/01/2024", "05/02/2024", "", "01/02/2024"]
+ISO_TIMES = ["2024-02-01T08:00:00", "2024-02-01T10:00:00", "2024-02-02T09:00:00"]
+OFFSET_TIMES = ["2024-02-01T10:30:00+01:00", "2024-02-01T09:30:00-01:00"]
+CODES = ["01234", "1234", "01999", "20000"]
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize(
+    ("condition", "cells", "expected"),
+    [
+        ("c >= '2024-02-01'", DAYS, [1, 3]),
+        ("'2024-02-01' > (C)", DAYS, [0]),
+        ("c in ('2024-01-31', '2024-02-05')", DAYS, [0, 1]),
+        ("c between '2024-01-01' and '2024-02-01' and x > avg(x)", DAYS, [3]),
+        ("c = max(c)", DAYS, [1]),
+        ("c > min(c) + interval '2 days'", DAYS, [1]),
+        ("c >= date '2024-02-01'", DAYS, [1, 3]),
+        ("extract(month from c) = 1", DAYS, [0]),
+        ("c = '05/02/2024' or c is null", DAYS, [1, 2]),
+        ("c like '%/02/%' and c > '2024-02-01'", DAYS, [1]),
+        ("strptime(c, '%d/%m/%Y') < '2024-02-01'", DAYS, [0]),
+        ("c >= '2024-02-01'", ["9 Jan 2024", "10 Feb 2024"], [1]),
+        ("c >= '2024-02-01 10:00'", ISO_TIMES, [1, 2]),
+        ("c > '2024-02-01 9:00'", ISO_TIMES, [1, 2]),
+        ("c::time < '09:30'", ISO_TIMES, [0, 2]),
+        ("c > '2024-02-01 10:00Z'", OFFSET_TIMES, [1]),
+        ("c > '2024-02-01 10:00'", ["2024-02-01T09:00Z", "2024-02-01T11:00Z"], [1]),
+        ("c >= '10:00'", ["9:30", "10:00", "23:59:59"], [1, 2]),
+        ("c < '9:45'", ["9:30 AM", "9:30 PM"], [0]),
+        ("c >= '2024-02-01'", ["", "NA"], []),
+        ("c = '01234'", CODES, [0]),
+        ("c = 1234", CODES, [0, 1]),
+        ("c in ('01234', '20000')", CODES, [0, 3]),
+        ("c like '01%'", CODES, [0, 2]),
+        ("c not like '01%' and c > 2000", CODES, [3]),
+        ("cast(c as text) = '01234'", CODES, [0]),
+        ("c::varchar between '01' and '02'", CODES, [0, 2]),
+        ("left(c, 2) = '01' or length(c) = 4", CODES, [0, 1, 2]),
+        ("substr(c, 1, 1) = '0' and starts_with(c, '012') and c ~ '^0'", CODES, [0]),
+        ("c = 9007199254740993", ["9007199254740992", "", "9007199254740993"], [2]),
+        ("c > 600", ["920s", "70s", "1500ms"], [0]),
+        ("c < 'b'", ["a", "b"], [0]),
+        ("(x > 0) & (`x` // 3 < 1)", CODES, [1, 2]),
+        ("x & 1 = 1", CODES, [1, 3]),
+        ("(x > 0) = (x > 2)", CODES, [0, 3]),
+    ],
+)
+def test_text_column_has_the_type_that_the_condition_needs(run, path, condition, cells, expected):
+    assert get_selected_rows(run_condition(run, condition, cells, path=path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "cells", "expected"),
+    [
+        ("0.3 < x < 2", CODES, "write 0.3 < x AND x < 2"),
+        ("y = x = 0", CODES, "write y = x AND x = 0"),
+        ("x > 0 & y < 3", CODES, "write x > 0 AND y < 3"),
+        ("x == 1 | x == 2", CODES, "write x = 1 OR x = 2"),
+        ("x = 1 | 2", CODES, "& and | apply before a comparison"),
+        ("x != null", CODES, "IS NOT NULL"),
+        ("c > '5'", CODES, "without quotes"),
+        ("c > '600s'", ["920s", "70s"], "without quotes"),
+        ("c in (1, 2)", ["1", "b"], "is compared with a number"),
+        ("c >= 2024-02-01", DAYS, "single quotes"),
+        ("c >= '01/02/2024'", DAYS, "write them as '2024-02-01'"),
+        ("c >= '2024-02-01'", ["01/02/2024", "03/02/2024"], "could be swapped"),
+        ("c >= '2024-02-01'", ["31/01/24"], "--time-format"),
+        ("c >= '2024-02-01'", ["2024-01-31", "unknown"], "row 2 has 'unknown'"),
+        ("c >= '2024-02-30'", DAYS, "is not comparable"),
+        ("c >= '10:00'", ISO_TIMES, "is not comparable"),
+        ("c >= '2024-02-01 10:00'", OFFSET_TIMES, "has UTC offsets"),
+        ("c >= '2024-02-01 10:00+01:00'", ISO_TIMES, "has a UTC offset"),
+    ],
+)
+def test_condition_that_would_select_other_rows_is_rejected(run, condition, cells, expected):
+    assert expected in run_condition(run, condition, cells).error_line
+
+
+@pytest.mark.parametrize(
+    ("time_format", "cells"),
+    [("%d/%m/%y", ["02/01/24", "01/02/24"]), ("%Y%m%d", ["20240102", "20240201"])],
+)
+def test_time_format_applies_to_the_condition(run, time_format, cells):
+    result = run_condition(run, "c >= '2024-02-01'", cells, f"--time-format {time_format}")
+    assert get_selected_rows(result) == [1]
+
+
+def test_two_text_columns_are_compared_as_times(run):
+    content = "x,y,a,b\n0,0,31/01/2024,13/02/2024\n5,0,13/02/2024,31/01/2024\n"
+    assert run("cluster t.csv --eps 1 --min-samples 1 --where 'a < b'", content).labels == [0, -1]
+
+
+def test_stored_times_are_compared_with_numbers_only_as_durations(run):
+    durations = pd.to_timedelta([920, 70], unit="s").as_unit("ms")
+    assert get_selected_rows(run_condition(run, "c > 600", durations, path="t.parquet")) == [0]
+    days = pd.date_range("2024-01-31", periods=2).date
+    result = run_condition(run, "c >= 2024-02-01", days, path="t.parquet")
+    assert "single quotes" in result.error_line
+
+
+def test_condition_does_not_change_a_workbook_column(run):
+    result = run_condition(run, "c > 5", ["007", 3], path="t.xlsx")
+    assert [row[2:] for row in result.rows[1:]] == [["007", "0"], ["3", "-1"]]
+
+
+@pytest.mark.parametrize("cells", [[], ["2024-02-01"]])
+def test_condition_on_a_table_of_at_most_one_row(run, cells):
+    result = run_condition(run, "c >= '2024-02-01'", cells)
+    assert result.labels == [0] * len(cells)

@@ -1,11 +1,15 @@
 """Workbooks as input and output."""
 
+import io
+import zipfile
 from datetime import date, datetime, time
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
+from msoffcrypto.format.ooxml import OOXMLFile
 
 from support.cli import EPS_FLAGS, LABELS, TABLE, run_fixture  # noqa: F401
 
@@ -142,3 +146,35 @@ def test_text_below_the_header_suggests_units_row(run):
     write_sheets(points=[HEADER, ["-", "-", "-"], *ROWS])
     assert "pass --units-row" in run(f"cluster t.xlsx {EPS_FLAGS}").error_line
     assert run(f"cluster t.xlsx {EPS_FLAGS} --units-row").labels == LABELS
+
+
+@pytest.mark.parametrize("columns", ["x,y", "x,double"])
+def test_formula_without_a_value_is_reported(run, columns):
+    rows = [["x", "y", "double"], [1, 0, 2], [2, 0, "=2*A3"]]
+    write_sheets(notes=[["=1+1"]], points=rows, plain=[HEADER, *ROWS])
+    result = run(f"cluster t.xlsx {EPS_FLAGS} --sheet points --columns {columns} --missing noise")
+    assert "cell C3 of the sheet 'points' has a formula with no computed" in result.error_line
+    assert run(f"cluster t.xlsx {EPS_FLAGS} --sheet plain").labels == LABELS
+
+
+def test_placeholder_zero_of_a_formula_is_reported_but_a_computed_value_is_read(run):
+    with xlsxwriter.Workbook("t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["x", "y", "note"])
+        sheet.write_formula("A2", "=1+1", value=2)
+        sheet.write_formula("B2", "=1-1")
+        sheet.write_formula("C2", '=""', value="EMPTY")
+    assert "cell B2" in run(f"cluster t.xlsx {EPS_FLAGS}").error_line
+    # An application that has computed the formulas removes the request to do so.
+    with zipfile.ZipFile("t.xlsx") as source, zipfile.ZipFile("saved.xlsx", "w") as saved:
+        for name in source.namelist():
+            content = source.read(name).replace(b' fullCalcOnLoad="1"', b"")
+            saved.writestr(name, content.replace(b"EMPTY", b""))
+    assert run(f"cluster saved.xlsx {EPS_FLAGS}").rows[1] == ["2", "0", "", "-1"]
+
+
+def test_password_protected_workbook_is_reported(run):
+    write_sheets(points=[HEADER, *ROWS])
+    with open("locked.xlsx", "wb") as file:
+        OOXMLFile(io.BytesIO(Path("t.xlsx").read_bytes())).encrypt("secret", file)
+    assert "is password-protected" in run(f"cluster locked.xlsx {EPS_FLAGS}").error_line

@@ -7,7 +7,6 @@ from contextlib import suppress
 from copy import copy
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli._options import Options
@@ -68,18 +67,19 @@ class ArrowReader(Reader):
     def read_stored_column(self, index: int) -> pa.ChunkedArray:
         return pa.chunked_array([decode_column(cells) for (cells,) in self.scan_columns([index])])
 
-    def read_filter_column(self, index: int) -> pa.ChunkedArray:
-        chunks = self.read_stored_column(index).chunks
-        if not is_string_type(chunks[0].type):
-            return pa.chunked_array(chunks)
+    def parse_numeric_text(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         parser = copy(self._number_parser)  # A text column must not set the decimal separator.
         with suppress(pa.ArrowInvalid):
-            return pa.chunked_array(chunks).cast(pa.int64())
-        with suppress(NumberParseError):
-            parser.detect_decimal_separator(chunks)
-            return pa.chunked_array(map(parser.parse, chunks), pa.float64())
-        strings = pc.utf8_trim_whitespace(pa.chunked_array(chunks))
-        return pc.if_else(pc.equal(strings, ""), None, strings)
+            return cells.cast(pa.int64())
+        try:
+            parser.detect_decimal_separator(cells.chunks)
+            numbers = pa.chunked_array(map(parser.parse, cells.chunks), pa.float64())
+        except NumberParseError:
+            return None
+        if exceeds_exact_range(numbers):
+            with suppress(pa.ArrowInvalid):
+                return pa.chunked_array(map(parser.normalize, cells.chunks)).cast(pa.int64())
+        return numbers
 
     def iter_batches(self, typed: bool) -> Iterator[pa.RecordBatch]:
         for batch in self.scan_columns(range(len(self.names))):

@@ -1,7 +1,7 @@
 """The interface that every input format implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
@@ -94,6 +94,8 @@ class Reader(ABC):
         self.options = options
         self.names = list(names)
         self.notes: list[str] = []  # lines of the run report on how the file was read
+        # Takes the completed fraction of a pass over the rows.
+        self.report_progress: Callable[[float], None] = lambda fraction: None
 
     @abstractmethod
     def infer_coordinate_columns(self, excluded: Sequence[int]) -> list[int]:
@@ -108,12 +110,12 @@ class Reader(ABC):
         """Yield every row, in at least one batch. If `typed`, parse the numeric text columns."""
 
     @abstractmethod
-    def read_filter_column(self, index: int) -> pa.Array | pa.ChunkedArray:
-        """Read a column for `--where`, as numbers if all its cells are numeric."""
-
     def read_stored_column(self, index: int) -> pa.Array | pa.ChunkedArray:
         """Read a column without parsing its text."""
-        return self.read_filter_column(index)
+
+    def parse_numeric_text(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """Parse the stored `cells` of a text column as numbers. None if one is not numeric."""
+        return None
 
     def holds_seconds(self, index: int) -> bool:
         """Whether the format defines the numbers of a column as seconds."""
@@ -145,7 +147,11 @@ class Reader(ABC):
 
         replaced = self.find_replaced_columns()
         kept = [index for index in range(len(self.names)) if index not in replaced]
-        return append_labels(self.iter_batches(typed), kept, self.options.label_column, labels)
+        batches, row_count = self.iter_batches(typed), 0
+        for batch in append_labels(batches, kept, self.options.label_column, labels):
+            yield batch
+            row_count += len(batch)
+            self.report_progress(row_count / max(len(labels), 1))
 
     def find_replaced_columns(self) -> list[int]:
         """Find the columns whose name matches `--label-column`."""
@@ -154,24 +160,26 @@ class Reader(ABC):
     def read_points(self) -> Points:
         """Read the columns that the flags select."""
         if self.options.has_lat_lon and self.options.lat is None and not self.uses_geometry:
+            flags = _columns.suggest_lat_lon_flags(self.names)
             raise UsageError(
-                f"--eps-m requires --lat and --lon{_columns.suggest_lat_lon_flags(self.names)}, "
+                f"--eps-m requires --lat and --lon{f' (here {flags})' if flags else ''}, "
                 "or a file with point geometry; for other coordinates use --eps"
             )
         try:
             selection = self._select_columns()
         except CliError as error:
-            raise CliError(f"{error}{'' if self.has_header else NO_HEADER_HINT}") from None
+            raise type(error)(f"{error}{'' if self.has_header else NO_HEADER_HINT}") from None
         self._validate_numeric_columns_are_kept(selection)
         priority_index = selection.weight if self.options.command == "duplicates" else None
         if priority_index is not None:
             selection = selection._replace(weight=None)
         # Parsed first, so that an invalid condition fails before the file is read.
         row_filter = None if self.options.where is None else self._parse_row_filter()
-        has_columns = selection.numeric or selection.groups
-        arrays, groups = self.read_columns(selection) if has_columns else ([], [])
+        arrays, groups = self._read_selection(selection)
         if row_filter is not None:
-            self._exclude_rows(row_filter.find_rejected_rows(self.read_filter_column))
+            self._exclude_rows(
+                row_filter.find_rejected_rows(self.read_stored_column, self.parse_numeric_text)
+            )
         geometry_xy = self.read_geometry_coordinates() if self.uses_geometry else None
         if self.geometry and geometry_xy is not None:
             self._validate_no_missing(self.geometry.column_index, geometry_xy, "point")
@@ -202,6 +210,33 @@ class Reader(ABC):
             return Points(X, axes, weights, frame, geometry_xy)
         return Points(X, axes, weights, frame, geometry_xy, *self._read_times(selection.time))
 
+    def _read_selection(self, selection: ColumnSelection) -> tuple[list[Array], list[Array]]:
+        """Call `read_columns`. A weight column of durations becomes seconds."""
+        if not selection.numeric and not selection.groups:
+            return [], []
+        try:
+            arrays, groups = self.read_columns(selection)
+        except CliError:
+            if (
+                selection.weight is None
+                or (seconds := self._read_seconds(selection.weight)) is None
+            ):
+                raise
+            arrays, groups = self._read_selection(selection._replace(weight=None))
+            return [*arrays, seconds], groups
+        if selection.weight is not None and arrays[-1].dtype.kind == "m":
+            arrays[-1] = arrays[-1] / np.timedelta64(1, "s")
+        return arrays, groups
+
+    def _read_seconds(self, index: int) -> Array | None:
+        from gridscan.cli.readers.durations import convert_to_seconds
+
+        seconds = convert_to_seconds(self.read_stored_column(index))
+        if seconds is None or seconds.null_count == len(seconds):
+            return None
+        self.notes.append(f"Read the durations in {quote_text(self.names[index])} as seconds.")
+        return np.asarray(seconds)
+
     def _read_times(self, index: int) -> tuple[Array | pa.Array | pa.ChunkedArray, object]:
         """Read `time` and `eps_time`. The column holds numbers if `--eps-time` has no unit."""
         eps_time: object = self.options.eps_time
@@ -228,9 +263,9 @@ class Reader(ABC):
         return times
 
     def _read_priorities(self, index: int) -> Array | pa.Array | pa.ChunkedArray:
-        """Read the column of `--priority` as numbers, or else as times."""
+        """Read the column of `--priority` as numbers or durations, or else as times."""
         try:
-            (priorities,), _ = self.read_columns(ColumnSelection([index], None, []))
+            (priorities,), _ = self._read_selection(ColumnSelection([], index, []))
         except CliError as number_error:
             try:
                 return self._read_datetimes(index)
@@ -245,7 +280,7 @@ class Reader(ABC):
     def _parse_row_filter(self) -> RowFilter:
         from gridscan.cli._row_filter import RowFilter
 
-        return RowFilter(self.options.where or "", self.names)
+        return RowFilter(self.options.where or "", self.names, self.options.time_format)
 
     def _exclude_rows(self, is_rejected: Array) -> None:
         row_count = len(is_rejected)
@@ -269,7 +304,7 @@ class Reader(ABC):
         if self.uses_geometry:
             return ColumnSelection([], weight, groups, time)
         if options.lat is not None and options.lon is not None:
-            coordinates = [_columns.resolve_column(names, it) for it in (options.lat, options.lon)]
+            coordinates = _columns.resolve_lat_lon(names, options.lat, options.lon)
         elif options.columns:
             coordinates = resolve_all(options.columns)
         else:
@@ -326,7 +361,7 @@ class ArrayReader(Reader):
         groups = [self.get_column(index) for index in selection.groups]
         return [self.get_column(index) for index in selection.numeric], groups
 
-    def read_filter_column(self, index: int) -> pa.Array:
+    def read_stored_column(self, index: int) -> pa.Array:
         from gridscan.cli.writers.batches import create_batch
 
         values, _ = self.read_columns(ColumnSelection([index], None, []))

@@ -31,8 +31,7 @@ def parse_datetimes(name: str, column: pl.Series, time_format: str | None) -> tu
     Without `time_format`, the column must have one date format, and no other may give other dates.
     """
     original = column.str.strip_chars()
-    cells = original.str.normalize("NFKC") if _has_match(original, "[^ -~]") else original
-    cells = cells.set(cells.str.to_lowercase().is_in([*MISSING_VALUES, "nan", "nat"]), None)
+    cells = _normalize_cells(original)
     if cells.null_count() == len(cells):
         return pa.nulls(len(cells), pa.timestamp("us")), ""
     if time_format is None:
@@ -78,6 +77,26 @@ def parse_datetimes(name: str, column: pl.Series, time_format: str | None) -> tu
             f"{_NANOSECOND_YEARS[0]} to {_NANOSECOND_YEARS[-1]}"
         )
     return _parse_cells(cells, candidates[best], "ns").to_arrow(), best
+
+
+def parse_times_of_day(column: pl.Series) -> pl.Series | None:
+    """Parse a column of times without dates. None if it has other text, or only missing values."""
+    cells = "1970-01-01 " + _replace_decimal_commas(_normalize_cells(column))
+    parsed = _parse_cells(cells, ["%Y-%m-%d" + clock for clock in _CLOCK_FORMATS], "ns")
+    return parsed.dt.time() if 0 < parsed.count() == cells.count() else None
+
+
+def matches_format(column: pl.Series, time_format: str) -> bool:
+    """Whether the first value of `column` has the format of `--time-format`."""
+    first_cell = _normalize_cells(column).drop_nulls()[:1]
+    first_cell = _replace_decimal_commas(first_cell) if ",%f" in time_format else first_cell
+    return bool(_find_formats(first_cell, [_convert_format(time_format)]))
+
+
+def _normalize_cells(cells: pl.Series) -> pl.Series:
+    """Apply NFKC, and replace the spellings of a missing value with null."""
+    cells = cells.str.normalize("NFKC") if _has_match(cells, "[^ -~]") else cells
+    return cells.set(cells.str.to_lowercase().is_in([*MISSING_VALUES, "nan", "nat"]), None)
 
 
 def _normalize_punctuation(cells: pl.Series) -> pl.Series:

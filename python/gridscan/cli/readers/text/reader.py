@@ -138,7 +138,9 @@ class TextReader(ArrowReader):
     def scan_columns(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         self._empty_row_count = 0
         last_batch = None
-        for batch in self._parse_blocks():
+        file_size = os.path.getsize(self._file.path)
+        for block_index, batch in enumerate(self._parse_blocks()):
+            self.report_progress(block_index * self._block_size / file_size)
             if self.options.missing == "raise":
                 batch = self._drop_empty_rows(batch)
             if len(batch):

@@ -65,15 +65,17 @@ class WorkbookReader(ArrowReader):
         yield [self._arrays[index] for index in columns]
 
     def read_columns(self, selection: ColumnSelection) -> tuple[list[Array], list[Array]]:
-        self._parse_mixed_columns(selection.numeric)
+        for index, numbers in self._parse_mixed_columns(selection.numeric).items():
+            self._arrays[index] = numbers
         arrays, groups = super().read_columns(selection)
         validate_no_totals_row([format_cell(it[-1]) for it in self._cells if it], arrays[0])
         return arrays, groups
 
-    def read_filter_column(self, index: int) -> pa.ChunkedArray:
+    def parse_numeric_text(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         with suppress(CliError):  # The column is text.
-            self._parse_mixed_columns([index])
-        return super().read_filter_column(index)
+            if parsed := self._parse_mixed_columns([index]):
+                return pa.chunked_array([parsed[index]])
+        return super().parse_numeric_text(index, cells)
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
         if _formats.get_output_format(path) is not Format.WORKBOOK:
@@ -90,7 +92,7 @@ class WorkbookReader(ArrowReader):
         names = [*(self.names[index] for index in kept), self.options.label_column]
         write_workbook(file, names, zip(*columns, result.labels.tolist(), strict=True))
 
-    def _parse_mixed_columns(self, indices: Sequence[int]) -> None:
+    def _parse_mixed_columns(self, indices: Sequence[int]) -> dict[int, pa.Array]:
         """Parse the text among numbers. The decimal separator applies to the text alone."""
         numbers, texts = {}, {}
         for index in indices:
@@ -102,9 +104,10 @@ class WorkbookReader(ArrowReader):
         mixed = [index for index, it in numbers.items() if it.null_count < len(it)]
         if mixed:
             self._number_parser.detect_decimal_separator(list(texts.values()))
-        for index in mixed:
-            parsed = self._parse_cells(index, texts[index], first_row=0)
-            self._arrays[index] = pc.coalesce(numbers[index], parsed)
+        return {
+            index: pc.coalesce(numbers[index], self._parse_cells(index, texts[index], first_row=0))
+            for index in mixed
+        }
 
 
 def _detect_layout(rows: Sequence[Sequence[Any]], options: Options) -> Layout:

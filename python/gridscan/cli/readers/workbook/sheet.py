@@ -1,18 +1,22 @@
 """The cells of one sheet, as Python values and as Arrow columns."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, PasswordError
 from python_calamine import SheetTypeEnum as SheetType
 from python_calamine import SheetVisibleEnum as SheetVisibility
 
 from gridscan.cli import _columns
-from gridscan.cli._errors import CliError, translate_read_errors
+from gridscan.cli._errors import CliError, quote_text, translate_read_errors
 from gridscan.cli.readers.text.cells import is_number
+from gridscan.cli.readers.workbook.formulas import find_uncomputed_formula
 
 _MAX_EXACT_INTEGER = 2**53
 
@@ -20,9 +24,9 @@ _MAX_EXACT_INTEGER = 2**53
 def read_sheet(path: str, name: str | None) -> tuple[str, list[list[Any]]]:
     """Return the name and rows of the sheet `name`, or of the only visible one with numbers."""
     with (
-        translate_read_errors(path, CalamineError),
+        translate_read_errors(path, CalamineError, ParseError, BadZipFile, KeyError),
         open(path, "rb") as file,
-        CalamineWorkbook.from_filelike(file) as workbook,
+        _open_workbook(path, file) as workbook,
     ):
         worksheets = [it for it in workbook.sheets_metadata if it.typ == SheetType.WorkSheet]
         load_sheet = partial(workbook.get_sheet_by_name, load_merged_cells=False)
@@ -36,8 +40,22 @@ def read_sheet(path: str, name: str | None) -> tuple[str, list[list[Any]]]:
         if len(sheets) != 1:
             name = _columns.resolve_part([it.name for it in worksheets], name, "sheet", path)
             sheets = [load_sheet(name)]
+        if address := find_uncomputed_formula(file, sheets[0].name):
+            raise CliError(
+                f"cell {address} of the sheet {quote_text(sheets[0].name)} has a formula with no "
+                f"computed value: recalculate {path} in a spreadsheet application, and save it"
+            )
         rows = sheets[0].to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         return sheets[0].name, rows
+
+
+def _open_workbook(path: str, file: BinaryIO) -> CalamineWorkbook:
+    with suppress(CalamineError):
+        return CalamineWorkbook.from_filelike(file)  # by content, because extensions may be wrong
+    try:
+        return CalamineWorkbook.from_path(path)  # by extension, which reports the cause
+    except PasswordError:
+        raise CliError(f"{path} is password-protected: save a copy without a password") from None
 
 
 def _has_numbers(sheet: CalamineSheet) -> bool:
