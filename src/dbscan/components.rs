@@ -3,7 +3,7 @@
 //! A lane skips tiles whose cores are known to be in its own component. In a dense region that is
 //! nearly all of them after the first union, so such a region costs less than a sparse one.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use fearless_simd::{prelude::*, u32x16};
 
@@ -65,7 +65,7 @@ pub fn union_between_tiles(
     progress: ProgressShare,
 ) {
     let layout = search.layout();
-    let sets = UnionFind { parents: buffer::as_atomic(parents), priorities: &layout.rows };
+    let sets = UnionFind { parents: AtomicU32::from_mut_slice(parents), priorities: &layout.rows };
     let cache = ComponentRunCache { layout, classifications, sets, tile_runs: runs };
     search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
         vectorized!(simd => for tile in tiles.filter(|&tile| !classifications[tile].cores.is_empty()) {

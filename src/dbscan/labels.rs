@@ -1,7 +1,7 @@
 //! Phase 3: label assignment. Clusters are labeled in the input order of their first core.
 
 use std::hint::select_unpredictable;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::CORE_FLAG;
 use super::cores::TileClassification;
@@ -35,7 +35,7 @@ pub fn assign_labels(
     let cluster_count = roots.len();
     sort(&mut roots, &mut buffer::zeroed(cluster_count), Bits::HIGH_WORD);
 
-    let parents = buffer::as_atomic(parents);
+    let parents = &*AtomicU32::from_mut_slice(parents);
     parallel::for_each(parallel::ranges(cluster_count, parallel::CHUNK), |labels| {
         for label in labels {
             parents[roots[label] as u32 as usize].store(CORE_FLAG | label as u32, Relaxed);

@@ -78,7 +78,8 @@ impl Prepass {
     /// Repeat the unions of this pass in the forest of cores `parents`.
     pub fn apply_unions(&self, layout: &TileLayout, parents: &mut [u32]) {
         let Some(known) = &self.known_cores else { return };
-        let sets = UnionFind { parents: buffer::as_atomic(parents), priorities: &layout.rows };
+        let sets =
+            UnionFind { parents: AtomicU32::from_mut_slice(parents), priorities: &layout.rows };
         parallel::for_each(layout.tasks(), |tiles| {
             for sorted_index in layout.span(tiles) {
                 let parent = known.parents[sorted_index].load(Relaxed);

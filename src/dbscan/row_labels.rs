@@ -1,6 +1,6 @@
 //! The label of each row, in input order.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use fearless_simd::prelude::*;
 
@@ -24,7 +24,7 @@ pub fn label_rows(
     progress: ProgressShare,
 ) -> Vec<u32> {
     let mut row_codes = buffer::zeroed(search.queries.embedded.rows());
-    let atomic_labels = buffer::as_atomic(&mut row_codes);
+    let atomic_labels = &*AtomicU32::from_mut_slice(&mut row_codes);
     let layout = search.layout();
     search.for_each_tile_range(progress, border_pairs, |traversal, tiles, border_pairs| {
         let (mut labeler, mut records) = (cores.create_labeler(search, border), border_pairs.get_records());

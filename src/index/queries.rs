@@ -55,7 +55,7 @@ impl QueryLabeler {
                     let progress =
                         ProgressShare::WHOLE_JOB.scale(rows.len() as f64 / row_count as f64);
                     let queries = index.sort_queries(embedded, attributes.slice(rows));
-                    label_batch(&queries, buffer::as_atomic(&mut packed_labels), progress);
+                    label_batch(&queries, AtomicU32::from_mut_slice(&mut packed_labels), progress);
                 }
                 parallel::for_each_row_chunk(labels, 1, |rows, labels| {
                     labels

@@ -1,9 +1,9 @@
 //! Fallible allocation of input-sized arrays, and prefetching. A failed allocation ends the job with
 //! [`Error::OutOfMemory`] instead of aborting the process.
 
-#![expect(unsafe_code, reason = "an atomic view of a slice, and the prefetch intrinsic")]
+#![expect(unsafe_code, reason = "the prefetch intrinsic")]
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
@@ -73,13 +73,6 @@ pub fn ensure_available(bytes: usize) {
 pub fn push<T>(values: &mut Vec<T>, value: T) {
     values.try_reserve(1).unwrap_or_else(|_| unwind_out_of_memory::<T>(2 * values.len()));
     values.push(value);
-}
-
-/// View `values` as atomics, so that several threads can write to any index.
-pub fn as_atomic(values: &mut [u32]) -> &[AtomicU32] {
-    const { assert!(align_of::<AtomicU32>() == align_of::<u32>()) };
-    // SAFETY: the two types have the same layout, and the borrow excludes any other access.
-    unsafe { std::slice::from_raw_parts(values.as_mut_ptr().cast(), values.len()) }
 }
 
 fn unwind_out_of_memory<T>(len: usize) -> ! {

@@ -1,5 +1,7 @@
 //! Connected components of an edge list.
 
+use std::sync::atomic::AtomicU32;
+
 use super::union_find::UnionFind;
 use crate::runtime::{buffer, executor};
 use crate::{Error, MAX_ROWS, Result};
@@ -23,7 +25,8 @@ pub fn find_components(node_count: usize, sources: &[i64], targets: &[i64]) -> R
     executor::catch_error(|| {
         let nodes = buffer::collect_exact(0..node_count as u32);
         let mut parents = buffer::copy(&nodes);
-        let sets = UnionFind { parents: buffer::as_atomic(&mut parents), priorities: &nodes };
+        let sets =
+            UnionFind { parents: AtomicU32::from_mut_slice(&mut parents), priorities: &nodes };
         for (&source, &target) in sources.iter().zip(targets) {
             sets.union(source as u32, target as u32);
         }
