@@ -45,7 +45,7 @@ def check_file(directory: Path, data: bytes) -> None:
     with contextlib.redirect_stderr(io.StringIO()) as report:
         try:
             options = parse_options(argv)
-            COMMANDS[options.command](options)
+            COMMANDS[options.command].run(options)
         except CliError:
             return
     if "above the table" not in report.getvalue():

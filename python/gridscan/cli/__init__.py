@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     try:
         options = parse_options(argv)
-        COMMANDS[options.command](options)
+        COMMANDS[options.command].run(options)
     except BrokenPipeError:
         return _BROKEN_PIPE_STATUS
     except KeyboardInterrupt:

@@ -1,100 +1,93 @@
-"""The commands. Each calls the API on the points of a `Run`, and writes the result."""
+"""The subcommands. Each is one entry of `COMMANDS`."""
 
-import decimal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-import gridscan
-from gridscan._eps import NEARBY_FACTORS
-from gridscan._text import format_count
-from gridscan.cli._api_errors import translate_api_errors
+from gridscan.cli._dbscan import run_cluster, run_eps
 from gridscan.cli._duplicates import run_duplicates
-from gridscan.cli._errors import format_number
-from gridscan.cli._formats import STANDARD_STREAM
+from gridscan.cli._flag_values import parse_positive
 from gridscan.cli._hdbscan import run_hdbscan
-from gridscan.cli._options import AUTO, Options
-from gridscan.cli._plots import resolve_plot_columns, write_cluster_plot
-from gridscan.cli._run import Run, open_run
+from gridscan.cli._options import Options, Section
 
-_SUGGESTION_DIGITS = 4  # significant digits
-
-
-def run_cluster(options: Options) -> None:
-    """Cluster the input, and write its labels, summary and plot."""
-    with open_run(options, writes_labels=True) as run:
-        plot_columns = resolve_plot_columns(run)
-        X, arguments = run.get_coordinates(), run.get_api_arguments()
-        with translate_api_errors():
-            eps = (
-                _round_up(gridscan.suggest_eps(X, **arguments))
-                if options.eps == AUTO
-                else options.eps
-            )
-            result = gridscan.cluster(
-                X,
-                eps,
-                border=options.border,
-                min_cluster_size=options.min_cluster_size,
-                progress=run.progress,
-                **arguments,
-            )
-            run.progress_bar.start_stage("writing")
-            if options.summary:
-                run.write_summary(options.summary, result)
-            if options.plot:
-                write_cluster_plot(run, options.plot, result, plot_columns)
-        run.write_labelled(result)
-    run.print_report(_format_result(run, eps, result))
-
-
-def run_eps(options: Options) -> None:
-    """Print a suggested eps."""
-    with open_run(options, writes_labels=False) as run:
-        X, arguments = run.get_coordinates(), run.get_api_arguments()
-        with translate_api_errors():
-            eps = _round_up(gridscan.suggest_eps(X, **arguments))
-            outcomes = []
-            for index, factor in enumerate(() if options.quiet else NEARBY_FACTORS, 1):
-                run.progress_bar.update_stage(index / (len(NEARBY_FACTORS) + 1))
-                trial_eps = float(f"{eps * factor:.{_SUGGESTION_DIGITS}g}")
-                result = gridscan.cluster(X, trial_eps, **arguments)
-                outcomes.append(
-                    f"At {factor:.2f} x the suggestion, {run.format_eps(trial_eps)}: "
-                    f"{format_count(result.n_clusters, 'cluster')}, "
-                    f"{run.format_shares(result.labels)}"
-                )
-            run.progress_bar.start_stage("writing")
-            if options.plot:
-                run.write_plot(options.plot, lambda ax: gridscan.plot_eps(X, ax=ax, **arguments))
-        run.progress_bar.close(is_complete=True)
-        with run.files.open(STANDARD_STREAM) as file:
-            file.write(f"{format_number(eps)}\n".encode())
-    flag = "--eps-m" if run.options.has_lat_lon else "--eps"
-    run.print_report(
-        *outcomes, f"Try {flag} {format_number(eps)} --min-samples {options.min_samples}."
-    )
-
-
-COMMANDS = {
-    "cluster": run_cluster,
-    "hdbscan": run_hdbscan,
-    "eps": run_eps,
-    "duplicates": run_duplicates,
+_INPUT_SECTIONS = {
+    Section.POINTS,
+    Section.EXECUTION,
+    Section.TEXT,
+    Section.CONTAINERS,
+    Section.IMAGES,
+}
+_CLUSTERING_SECTIONS = {
+    Section.DENSITY,
+    Section.CLUSTERS,
+    Section.OUTPUT,
+    Section.PLOT,
+    Section.CLUSTER_PLOT,
 }
 
 
-def _round_up(eps: float) -> float:
-    """Shorten a suggestion. Rounding down could separate points that are exactly `eps` apart."""
-    return float(
-        decimal.Context(_SUGGESTION_DIGITS, decimal.ROUND_CEILING).create_decimal(str(eps))
-    )
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A subcommand: its function, its flags and its help."""
+
+    run: Callable[[Options], None]
+    description: str
+    sections: set[Section]
+    # The settings that differ from a flag's declaration, by the name of its field in `Options`.
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    examples: str
 
 
-def _format_result(run: Run, eps: float, result: gridscan.Clustering) -> str:
-    options, row_count = run.options, len(result)
-    setting = run.format_eps(eps) + (" (suggested)" if options.eps == AUTO else "")
-    setting += "" if options.eps_time is None else f", eps-time {options.eps_time}"
-    return (
-        f"{format_count(result.n_clusters, 'cluster')} of {format_count(row_count, 'point')} "
-        f"at {setting}, min-samples {options.min_samples}: "
-        f"{format_count(int(result.is_core.sum()), 'core')}, "
-        f"{run.format_shares(result.labels)}"
-    )
+COMMANDS = {
+    "cluster": Command(
+        run=run_cluster,
+        description="label each point with its cluster, or -1",
+        sections={Section.RADIUS, Section.DBSCAN, *_CLUSTERING_SECTIONS, *_INPUT_SECTIONS},
+        examples="""\
+  gridscan cluster stops.csv --lat latitude --lon longitude --eps-m 15 -o out.csv --plot map.png
+  gridscan cluster gps.csv --lat lat --lon lon --eps-m 15 --time t --eps-time 5min -o out.csv
+  gridscan cluster table.parquet --columns x,y,z --eps 0.5 -o out.parquet --summary clusters.csv
+  gridscan cluster shops.gpkg --eps-m 200 -o labelled.gpkg --summary hulls.gpkg
+  gridscan cluster scan.laz --eps 5 --where "classification != 2" -o labelled.laz
+  gridscan cluster page.png --eps 3 -o coloured.png
+  cat points.txt | gridscan cluster - --eps auto > labelled.csv
+""",
+    ),
+    "hdbscan": Command(
+        run=run_hdbscan,
+        description="the same with HDBSCAN, which needs no eps and adapts to each density",
+        sections={Section.HDBSCAN, *_CLUSTERING_SECTIONS, *_INPUT_SECTIONS},
+        overrides={
+            "min_cluster_size": {"default": 5},
+            "min_samples": {
+                "default": None,
+                "help": "neighbour count of a core (--min-cluster-size)",
+            },
+        },
+        examples="""\
+  gridscan hdbscan towns.csv --lat lat --lon lon --min-cluster-size 50 -o out.csv --plot map.png
+""",
+    ),
+    "eps": Command(
+        run=run_eps,
+        description="print a suggested eps",
+        sections={Section.DENSITY, Section.PLOT, *_INPUT_SECTIONS},
+        overrides={"plot": {"help": "an image of the evidence for the suggestion"}},
+        examples="""\
+  gridscan eps table.csv --columns x,y --plot eps.png
+""",
+    ),
+    "duplicates": Command(
+        run=run_duplicates,
+        description="label each near-duplicate with the row that it duplicates, and others with -1",
+        sections={Section.RADIUS, Section.DUPLICATES, Section.OUTPUT, *_INPUT_SECTIONS},
+        overrides={
+            "eps": {"type": parse_positive, "help": "the greatest distance between duplicates"},
+            "eps_m": {"type": parse_positive},
+            "label_column": {"default": "duplicate_of"},
+        },
+        examples="""\
+  gridscan duplicates texts.parquet --columns vector --metric cosine --eps 0.1 -o out.parquet
+""",
+    ),
+}

@@ -7,7 +7,8 @@ import numpy as np
 import gridscan
 from gridscan._text import format_count
 from gridscan.cli._api_errors import translate_api_errors
-from gridscan.cli._options import AUTO, Options
+from gridscan.cli._flag_values import AUTO
+from gridscan.cli._options import Options
 from gridscan.cli._run import open_run
 from gridscan.cli.readers.base import Array
 
@@ -21,12 +22,12 @@ def run_duplicates(options: Options) -> None:
     assert options.eps != AUTO
     with open_run(options, writes_labels=True) as run:
         arguments = run.get_api_arguments()
-        del arguments["min_samples"]
-        arguments["priority"] = arguments.pop("sample_weight")
+        del arguments["min_samples"], arguments["sample_weight"]
         with translate_api_errors():
             duplicates = gridscan.find_duplicates(
                 run.get_coordinates(),
                 options.eps,
+                priority=run.points.priorities,
                 progress=run.progress,
                 **arguments,
             )

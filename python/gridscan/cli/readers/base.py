@@ -43,7 +43,9 @@ class ColumnSelection(NamedTuple):
     coordinates: list[int]
     weight: int | None
     groups: list[int]
-    time: int | None = None  # read separately by `Reader.read_points`
+    # `Reader.read_columns` ignores these two, which may hold times.
+    time: int | None = None
+    priority: int | None = None
 
     @property
     def numeric(self) -> list[int]:
@@ -67,11 +69,12 @@ class Points(NamedTuple):
 
     X: Array | Frame
     axes: list[str]
-    weights: Array | pa.Array | pa.ChunkedArray | None  # or priorities
+    weights: Array | None
     groups: Frame | None
     geometry_xy: Array | None = None  # if the points are geometries: their coordinates as stored
     times: Array | pa.Array | pa.ChunkedArray | None = None
     eps_time: object = None
+    priorities: Array | pa.Array | pa.ChunkedArray | None = None
 
     def to_frame(self, names: Sequence[str]) -> Frame:
         """Return the columns of `X` under `names`. The API copies a frame, unlike a matrix."""
@@ -170,9 +173,6 @@ class Reader(ABC):
         except CliError as error:
             raise type(error)(f"{error}{'' if self.has_header else NO_HEADER_HINT}") from None
         self._validate_numeric_columns_are_kept(selection)
-        priority_index = selection.weight if self.options.command == "duplicates" else None
-        if priority_index is not None:
-            selection = selection._replace(weight=None)
         # Parsed first, so that an invalid condition fails before the file is read.
         row_filter = None if self.options.where is None else self._parse_row_filter()
         arrays, groups = self._read_selection(selection)
@@ -199,16 +199,18 @@ class Reader(ABC):
         if self.excluded_rows is not None:
             arrays[0] = np.ma.masked_array(arrays[0], copy=True)
             arrays[0][self.excluded_rows] = np.ma.masked
-        if priority_index is not None:
-            weights = self._read_priorities(priority_index)
         # A common dtype could round large integers, which the API keeps exact in a frame.
         is_uniform = all(array.ndim == 1 and array.dtype == arrays[0].dtype for array in arrays)
         is_matrix = is_uniform and not is_masked(arrays[0])
         X = np.column_stack(arrays) if is_matrix else Frame(axes, arrays)
         frame = Frame(self._get_unique_names(selection.groups), groups) if groups else None
-        if selection.time is None:
-            return Points(X, axes, weights, frame, geometry_xy)
-        return Points(X, axes, weights, frame, geometry_xy, *self._read_times(selection.time))
+        priorities = (
+            None if selection.priority is None else self._read_priorities(selection.priority)
+        )
+        times, eps_time = (
+            (None, None) if selection.time is None else self._read_times(selection.time)
+        )
+        return Points(X, axes, weights, frame, geometry_xy, times, eps_time, priorities)
 
     def _read_selection(self, selection: ColumnSelection) -> tuple[list[Array], list[Array]]:
         """Call `read_columns`. A weight column of durations becomes seconds."""
@@ -298,17 +300,19 @@ class Reader(ABC):
             selectors = _columns.split_selectors(values, names)
             return [index for it in selectors for index in _columns.resolve_columns(names, it)]
 
-        weight = None if options.weight is None else _columns.resolve_column(names, options.weight)
-        time = None if options.time is None else _columns.resolve_column(names, options.time)
+        weight, time, priority = (
+            None if selector is None else _columns.resolve_column(names, selector)
+            for selector in (options.weight, options.time, options.priority)
+        )
         groups = list(dict.fromkeys(resolve_all(options.group)))
         if self.uses_geometry:
-            return ColumnSelection([], weight, groups, time)
+            return ColumnSelection([], weight, groups, time, priority)
         if options.lat is not None and options.lon is not None:
             coordinates = _columns.resolve_lat_lon(names, options.lat, options.lon)
         elif options.columns:
             coordinates = resolve_all(options.columns)
         else:
-            excluded = groups + [index for index in (weight, time) if index is not None]
+            excluded = groups + [index for index in (weight, time, priority) if index is not None]
             coordinates = self.infer_coordinate_columns(excluded)
         if not coordinates:
             raise _columns.create_selection_error(names)
@@ -317,13 +321,14 @@ class Reader(ABC):
             raise CliError(
                 f"the column {quote_text(names[repeated])} is given twice as a coordinate"
             )
-        return ColumnSelection(coordinates, weight, groups, time)
+        return ColumnSelection(coordinates, weight, groups, time, priority)
 
     def _validate_numeric_columns_are_kept(self, selection: ColumnSelection) -> None:
         geometry_columns = [self.geometry.column_index] if self.geometry else []
         deleted = set(self.find_replaced_columns()) & {
             *selection.numeric,
             selection.time,
+            selection.priority,
             *geometry_columns,
         }
         if self.options.replace and deleted:

@@ -182,7 +182,7 @@ def _has_selected_names(row: Row, options: Options) -> bool:
     """Whether the flags select columns by name, and `row` has all of those names."""
     selectors = [
         *_columns.split_selectors([*options.columns, *options.group], row.cells),
-        *filter(None, (options.lat, options.lon, options.weight, options.time)),
+        *filter(None, (options.lat, options.lon, options.weight, options.priority, options.time)),
     ]
     names = {
         _columns.normalize_name(selector)
