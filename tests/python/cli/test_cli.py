@@ -329,7 +329,7 @@ def test_help_shows_examples_and_loads_no_library():
     assert "gridscan cluster scan.laz" in result.stdout
     loaded = {entry.rpartition("|")[2].strip() for entry in result.stderr.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"pyarrow", "clevercsv", "pandas", "matplotlib", "PIL", "laspy"}
+    assert not loaded & {"pyarrow", "sqlglot", "pandas", "matplotlib", "PIL", "laspy"}
 
 
 def test_version(run, capsys):

@@ -36,6 +36,10 @@ VARIANTS = {
     "title": "Survey, May\n\n" + TABLE,
     "title as a spreadsheet saves it": "Survey,,\nRows,5,\n,,\n" + TABLE,
     "title over decimal commas": "Messung\n" + SEMICOLONS.replace(".", ","),
+    "titles with commas over decimal commas": "Oslo, May\nSite, 2\n" + SEMICOLONS.replace(".", ","),
+    "semicolons in a cell of each row": re.sub("(?m)^([a-e]),", r"\1;1;2;3,", TABLE),
+    "commas in a cell between spaces": TABLE.replace(",", " ").replace("e 9", "e,f 9"),
+    "UTF-8 that is mostly symbols": re.sub("(?m)^[a-e]", "±§¶©®™→★", TABLE),
     "title with a comma over spaces": "Survey, May\n" + TABLE.replace(",", " "),
     "comments": "# a, b\n" * 60 + TABLE,
     "sep line": "sep=;\n" + SEMICOLONS,
@@ -355,8 +359,9 @@ def test_output_preserves_the_comment_prefix_of_the_header(run):
     assert Path("t.txt").read_text() == "# x y cluster\n0.5 1 -1\n"
 
 
-def test_large_cell_after_the_layout_sample(run):
-    content = "x,name\n" + "0,a\n" * 300 + f"9,{'b' * 3_000_000}\n0,c\n"
+@pytest.mark.parametrize("cell", ["b" * 3_000_000, '"' + "b\n" * 1_500_000 + '"'], ids=len)
+def test_large_cell_after_the_layout_sample(run, cell):
+    content = "x,name\n" + "0,a\n" * 300 + f"9,{cell}\n0,c\n"
     assert run(f"cluster t.csv {EPS_FLAGS}", content).labels == [0] * 300 + [-1, 0]
 
 

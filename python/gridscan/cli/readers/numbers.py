@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridscan.cli._errors import CliError, quote_text
+from gridscan.cli.writers.strings import concatenate_strings
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING_VALUES = ("", "na", "n/a", "<na>", "null", "none", *_SPREADSHEET_ERRORS)
@@ -89,9 +90,7 @@ class NumberParser:
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_VALUES)), None, cells)
         other_separator = _OTHER_SEPARATOR[self.decimal_separator or "."]
-        # Concatenated, the cells take one regex call instead of one each.
-        strings = _to_strings(cells)
-        content = pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), "")
+        content = concatenate_strings(_to_strings(cells))
         if pc.string_is_ascii(content).false_count:
             # NFKC would also turn the exponent of "10²" into a digit.
             is_fullwidth = pc.match_substring_regex(cells, f"^{_FULLWIDTH}+$")

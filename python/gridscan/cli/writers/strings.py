@@ -33,6 +33,11 @@ def convert_to_strings(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
 
+def concatenate_strings(strings: pa.Array) -> pa.Array:
+    """Join non-null `strings` into one element, which a regex searches faster than many."""
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), "")
+
+
 def _format_values(values: list[Any], format_value: Any) -> pa.Array:
     return pa.array([None if v is None else format_value(v) for v in values], pa.string())
 

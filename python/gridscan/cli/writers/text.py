@@ -8,13 +8,12 @@ from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from gridscan.cli import _formats
 from gridscan.cli._compression import open_codec
 from gridscan.cli._dialect import Dialect
 from gridscan.cli._formats import SPACES
-from gridscan.cli.writers.strings import convert_to_strings
+from gridscan.cli.writers.strings import concatenate_strings, convert_to_strings
 
 # The separators that each extension allows, with its default first.
 _SEPARATORS = {".csv": ",;", ".tsv": "\t", ".txt": f"{SPACES}\t", ".xyz": f"{SPACES}\t"}
@@ -62,38 +61,27 @@ def _format_header_row(cells: Sequence[str], dialect: Dialect) -> bytes:
 
 def _format_batch(batch: pa.RecordBatch, dialect: Dialect) -> pa.Buffer:
     """Format `batch` as UTF-8, quoting only the cells that require it."""
-    columns = [convert_to_strings(column) for column in batch.columns]
-    if dialect.separator != SPACES:
-        # pyarrow quotes all strings or none. With none, it raises if a cell requires quotes.
-        write_options = pyarrow.csv.WriteOptions(
-            include_header=False,
-            delimiter=dialect.separator,
-            eol=dialect.line_terminator,
-            quoting_style="none",
-        )
-        sink = pa.BufferOutputStream()
-        try:
-            pyarrow.csv.write_csv(pa.table(columns, batch.schema.names), sink, write_options)
-            return sink.getvalue()
-        except pa.ArrowInvalid:
-            pass
-    columns = [column.fill_null("") for column in columns]
+    columns = [convert_to_strings(column).fill_null("") for column in batch.columns]
     if not dialect.has_raw_cells:
         columns = [_quote_cells(column, dialect) for column in columns]
     rows = pc.binary_join_element_wise(*columns, dialect.separator)
     lines = pc.binary_join_element_wise(rows, dialect.line_terminator, "")
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+    return concatenate_strings(lines)[0].as_buffer()
 
 
 def _quote_cells(cells: pa.Array, dialect: Dialect) -> pa.Array:
     """Quote the cells that would otherwise be parsed differently."""
-    patterns = ["[\r\n]", re.escape(dialect.separator)]
-    if not dialect.has_raw_cells:
-        patterns.append('"')
+    characters = "\r\n" + dialect.separator + ("" if dialect.has_raw_cells else '"')
+    pattern = f"[{re.escape(characters)}]"
     if dialect.separator == SPACES:
-        patterns += ["^$", "\t"]
-    needs_quotes = pc.match_substring_regex(cells, "|".join(patterns))
-    if not needs_quotes.true_count:
-        return cells
+        pattern += "|^$|\t"
+    elif not _contains_any(cells, characters):
+        return cells  # A search of all the bytes is several times faster than the regex.
+    needs_quotes = pc.match_substring_regex(cells, pattern)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(needs_quotes, quoted, cells)
+
+
+def _contains_any(cells: pa.Array, characters: str) -> bool:
+    content = bytes(concatenate_strings(cells)[0].as_buffer())
+    return any(byte in content for byte in characters.encode())

@@ -1,11 +1,8 @@
 """The bytes of a text table: decompression, decoding and temporary copies."""
 
 import codecs
-import errno
-import math
 import mmap
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,15 +10,14 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import BinaryIO, TextIO
 
-from gridscan.cli._compression import get_codec_errors, get_compression_suffix, open_codec
+from gridscan.cli._compression import get_compression_suffix, open_codec
 from gridscan.cli._errors import CliError, translate_read_errors
 from gridscan.cli._formats import STANDARD_STREAM, validate_text_content
 
 _HEAD_LINE_COUNT = 200
 _HEAD_CHARACTER_COUNT = 2**18
-_SAMPLE_SIZE = 2**18  # bytes
+_BLOCK_SIZE = 2**18  # bytes
 _DETECTED_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
-_MAX_CHAOS = 0.2  # charset-normalizer's default threshold for implausible text
 _UTF_16_BY_BYTE_ORDER_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -33,14 +29,10 @@ class TextFile:
         self.name = "standard input" if is_piped else path
         self.path = path
         self._cleanup = cleanup
-        with translate_read_errors(self.name, *get_codec_errors(path)):
+        with translate_read_errors(self.name):
             if is_piped or get_compression_suffix(path) or not os.path.isfile(path):
-                with (
-                    sys.stdin.buffer if is_piped else open(path, "rb") as file,
-                    open_codec(file, path, "rb") as content,
-                    self._replace_with_copy() as copy,
-                ):
-                    shutil.copyfileobj(content, copy)
+                with self._replace_with_copy() as copy:
+                    copy.writelines(self._read_decompressed_blocks(path))
                 validate_text_content(self.name, self.path)
             self.encoding = codecs.lookup(encoding or self._detect_encoding()).name
             # These codecs preserve the byte-order mark and the byte order for the output.
@@ -50,7 +42,7 @@ class TextFile:
                 self.encoding = "utf-8"
             if self.encoding != "utf-8":
                 with self.open_lines(self.encoding) as text, self._replace_with_copy() as copy:
-                    copy.writelines(map(str.encode, iter(lambda: text.read(_SAMPLE_SIZE), "")))
+                    copy.writelines(map(str.encode, iter(lambda: text.read(_BLOCK_SIZE), "")))
             self.has_byte_order_mark = self._read_prefix(3) == codecs.BOM_UTF8
 
     def read_head(self, skipped_line_count: int) -> list[str]:
@@ -91,11 +83,11 @@ class TextFile:
         with open(self.path, "rb") as file:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    def replace_lines(self, lines: Iterable[str]) -> None:
+    def replace_lines(self, lines: Iterable[bytes]) -> None:
         """Read from a temporary file with these `lines` from now on."""
         with self._replace_with_copy() as copy:
             copy.write(codecs.BOM_UTF8 * self.has_byte_order_mark)
-            copy.writelines(map(str.encode, lines))
+            copy.writelines(lines)
 
     def create_encoding_error(self) -> CliError:
         """Create the error for bytes that cannot be decoded."""
@@ -104,27 +96,28 @@ class TextFile:
             "name that, as in --encoding cp1251 or --encoding utf-16-le"
         )
 
+    def _read_decompressed_blocks(self, path: str) -> Iterator[bytes]:
+        with (
+            translate_read_errors(self.name, Exception),  # Each codec has its own error class.
+            sys.stdin.buffer if path == STANDARD_STREAM else open(path, "rb") as file,
+            open_codec(file, path, "rb") as content,
+        ):
+            yield from iter(lambda: content.read(_BLOCK_SIZE), b"")
+
     def _detect_encoding(self) -> str:
         """Detect the encoding from the first block of lines that is not ASCII."""
         with open(self.path, "rb") as file:
-            blocks = iter(lambda: file.read(_SAMPLE_SIZE) + file.readline(), b"")
+            blocks = iter(lambda: file.read(_BLOCK_SIZE) + file.readline(), b"")
             sample = next((block for block in blocks if not block.isascii()), None)
         if sample is None:
             return "utf-8"
         import charset_normalizer
 
-        # The library's own threshold would also reject valid UTF-8 that has many symbols.
-        matches = charset_normalizer.from_bytes(
-            sample + b"\n" * (len(sample) % 2),  # to complete a UTF-16 code unit
-            cp_isolation=_DETECTED_ENCODINGS,
-            threshold=math.inf,
-        )
-        encodings = [
-            it.encoding for it in matches if it.encoding != "cp1252" or it.chaos < _MAX_CHAOS
-        ]
-        if not encodings:
-            raise self.create_encoding_error()
-        return min(encodings, key=_DETECTED_ENCODINGS.index)
+        sample += b"\n" * (len(sample) % 2)  # completes a UTF-16 code unit
+        for encoding in _DETECTED_ENCODINGS:
+            if charset_normalizer.from_bytes(sample, cp_isolation=[encoding]):
+                return encoding
+        raise self.create_encoding_error()
 
     def _read_prefix(self, size: int) -> bytes:
         with open(self.path, "rb") as file:
@@ -138,9 +131,7 @@ class TextFile:
             with open(path, "wb") as file:
                 yield file
         except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
             raise CliError(
-                f"no space for a copy of {self.name} in {tempfile.gettempdir()}"
+                f"cannot write a copy of {self.name} in {tempfile.gettempdir()}: {error.strerror}"
             ) from None
         self.path = path

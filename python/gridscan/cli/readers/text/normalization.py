@@ -1,4 +1,4 @@
-"""Rewriting of the rows that pyarrow cannot parse: padded cells, and varying cell counts."""
+"""Rewriting of the rows that pyarrow cannot parse: padded, ragged or larger than a block."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -23,18 +23,26 @@ def has_significant_padding(file: TextFile, syntax: Syntax) -> bool:
     return has_outer_space or any(content.find(pattern) >= 0 for pattern in patterns)
 
 
-def normalize_rows(file: TextFile, syntax: Syntax, layout: Layout) -> None:
-    """Replace `file` by a copy whose data rows have `layout.column_count` unpadded cells."""
+def normalize_rows(file: TextFile, syntax: Syntax, layout: Layout) -> int:
+    """Replace `file` by a copy whose data rows have `layout.column_count` unpadded cells.
 
-    def generate_lines() -> Iterator[str]:
+    Return the size of the largest row, in bytes.
+    """
+    max_row_size = 0
+
+    def generate_lines() -> Iterator[bytes]:
+        nonlocal max_row_size
         with file.open_lines() as lines:
-            yield from islice(lines, layout.first_data_line)
+            yield from map(str.encode, islice(lines, layout.first_data_line))
             for cells in _resize_rows(lines, syntax, layout):
                 if syntax.has_quoting:
                     cells = ['"' + cell.replace('"', '""') + '"' for cell in cells]
-                yield syntax.separator.join(cells) + "\n"
+                row = (syntax.separator.join(cells) + "\n").encode()
+                max_row_size = max(max_row_size, len(row))
+                yield row
 
     file.replace_lines(generate_lines())
+    return max_row_size
 
 
 def _resize_rows(lines: Iterable[str], syntax: Syntax, layout: Layout) -> Iterator[list[str]]:

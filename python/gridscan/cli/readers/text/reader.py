@@ -39,12 +39,8 @@ _MIN_BLOCK_SIZE, _MAX_BLOCK_SIZE = 2**20, 2**30
 _BLOCK_SIZE_PER_COLUMN = 4096
 
 
-class _RaggedRowError(Exception):
-    """A row's cell count differs from the table's column count."""
-
-
-class _BlockSizeError(Exception):
-    """A row is larger than pyarrow's block size."""
+class _BlockParseError(CliError):
+    """pyarrow rejected a block of the file."""
 
 
 class TextReader(ArrowReader):
@@ -71,10 +67,10 @@ class TextReader(ArrowReader):
         # Splits cells with their quotes included, unless those determine the cell boundaries.
         self._raw_syntax = syntax._replace(has_quoting=self._quoting is Quoting.REQUIRED)
         self._is_normalized = False
+        self._block_size = max(_MIN_BLOCK_SIZE, _BLOCK_SIZE_PER_COLUMN * layout.column_count)
+        self._grow_block_size(max(map(len, head)))
         if has_significant_padding(file, syntax):
             self._normalize_rows()
-        block_size = max(8 * max(map(len, head)), _BLOCK_SIZE_PER_COLUMN * layout.column_count)
-        self._block_size = min(max(_MIN_BLOCK_SIZE, block_size), _MAX_BLOCK_SIZE)
         self._empty_row_count = 0
         self._last_row: list[str] = []
 
@@ -117,15 +113,14 @@ class TextReader(ArrowReader):
         return _columns.infer_coordinates(self.names, samples, excluded)
 
     def read_columns(self, selection: ColumnSelection) -> tuple[list[Array], list[Array]]:
-        # Both errors are rare, and ruling them out in advance would cost a pass over each file.
-        while True:
-            try:
-                arrays, groups = super().read_columns(selection)
-                break
-            except _RaggedRowError:
-                self._normalize_rows()
-            except _BlockSizeError:
-                self._block_size = min(8 * self._block_size, _MAX_BLOCK_SIZE)
+        try:
+            arrays, groups = super().read_columns(selection)
+        except _BlockParseError:
+            if self._is_normalized:
+                raise
+            # This slow pass either repairs the rows, or raises an error that names the cause.
+            self._normalize_rows()
+            arrays, groups = super().read_columns(selection)
         validate_no_totals_row(self._last_row, arrays[0])
         if self._empty_row_count:
             row_count = format_count(self._empty_row_count, "row")
@@ -185,18 +180,19 @@ class TextReader(ArrowReader):
         return rows
 
     def _normalize_rows(self) -> None:
-        normalize_rows(self._file, self._raw_syntax, self._layout)
+        self._grow_block_size(normalize_rows(self._file, self._raw_syntax, self._layout))
         self._is_normalized = True
+
+    def _grow_block_size(self, row_size: int) -> None:
+        self._block_size = min(max(self._block_size, 8 * row_size), _MAX_BLOCK_SIZE)
 
     def _parse_blocks(self) -> Iterator[pa.RecordBatch]:
         separator = self.dialect.separator
         names = generate_column_names(range(self._layout.column_count))
-        has_ragged_row = False
 
         def handle_invalid_row(row: Any) -> str:
-            nonlocal has_ragged_row
-            has_ragged_row = bool(row.text.replace(separator, "").strip(' \t"'))
-            return "error" if has_ragged_row else "skip"
+            has_content = row.text.replace(separator, "").strip(' \t"')
+            return "error" if has_content else "skip"
 
         csv_options = (
             pyarrow.csv.ReadOptions(
@@ -216,14 +212,7 @@ class TextReader(ArrowReader):
                 if file.seek(start) < file.size():
                     yield from pyarrow.csv.open_csv(file, *csv_options)
         except pa.ArrowInvalid as error:
-            # pyarrow reports these causes only in the message.
-            if has_ragged_row and not self._is_normalized:
-                raise _RaggedRowError from None
-            if "straddl" in str(error) and self._block_size < _MAX_BLOCK_SIZE:
-                raise _BlockSizeError from None
-            if "UTF8" in str(error):
-                raise self._file.create_encoding_error() from None
-            raise CliError(f"cannot parse {self._file.name}: {error}") from None
+            raise _BlockParseError(f"cannot parse {self._file.name}: {error}") from None
 
     def _drop_empty_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         # Unparsed quotes must not change which rows are empty.

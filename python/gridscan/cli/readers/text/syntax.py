@@ -2,15 +2,16 @@
 
 import csv
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gridscan.cli._formats import SPACES
+from gridscan.cli.readers.text.cells import is_number
 
-_SEPARATOR_CANDIDATES = ",;\t|"
+_SEPARATOR_CANDIDATES = "\t;|,"  # in order of preference
 _SAMPLE_LINE_COUNT = 50
-_MAX_SAMPLE_LINE_LENGTH = 2**16
 
 
 class Row(NamedTuple):
@@ -61,19 +62,20 @@ def detect_syntax(lines: Sequence[str], separator: str | None) -> Syntax:
 
 
 def _detect_separator(lines: Sequence[str]) -> str:
-    # clevercsv needs seconds for a cell of megabytes.
-    lines = [line for line in lines if len(line) <= _MAX_SAMPLE_LINE_LENGTH] or lines
-    text = "".join(line.rstrip("\r\n") + "\n" for line in lines).replace("\0", "")
-    candidates = [separator for separator in _SEPARATOR_CANDIDATES if separator in text]
-    if len(candidates) == 1 and len({line.count(candidates[0]) for line in lines}) == 1:
-        return candidates[0]
-    if candidates:
-        import clevercsv  # The import takes longer than clustering a small file.
-
-        dialect = clevercsv.Detector().detect(text, delimiters=list(_SEPARATOR_CANDIDATES))
-        # A separator that is absent from the second half occurs only in a title.
-        if dialect and dialect.delimiter and dialect.delimiter in "".join(lines[len(lines) // 2 :]):
-            return str(dialect.delimiter)
+    """Select the candidate that splits the most rows into equally many cells."""
+    candidates = [Syntax(separator, is_padded=True) for separator in _SEPARATOR_CANDIDATES]
+    candidates.append(Syntax("\t", is_padded=False, has_quoting=False))  # TSV's standard form
+    tables = {}
+    for syntax in candidates:
+        rows = [row.cells for row in syntax.split_rows(lines)]
+        # The first half of the rows may be titles.
+        cell_counts = [len(cells) for cells in reversed(rows[len(rows) // 2 :])]
+        if cell_counts and (cell_count := statistics.mode(cell_counts)) > 1:
+            tables[syntax] = [cells for cells in rows if len(cells) == cell_count]
+    if tables:
+        # In "0,5;1,5" the comma splits as many rows, but yields no more numbers.
+        best = max(tables, key=lambda key: (len(tables[key]), sum(map(is_number, tables[key][-1]))))
+        return best.separator
     has_spaces = (re.search(r"[ \t]", line.strip()) is not None for line in lines)
     return SPACES if _is_majority(has_spaces) else ","
 
