@@ -2,7 +2,8 @@
 
 Format 2 adds the keys "is_swapped", "geometry", "times" and "boxsize", and lets "X" hold integers.
 Hierarchies and HDBSCAN results, which are new in it, add their own arrays.
-Format 1 must always load.
+Format 3 adds "rounding_error", "units", the area in "geometry", and HDBSCAN's "selection".
+Every earlier format must always load.
 """
 
 from fractions import Fraction
@@ -25,7 +26,8 @@ from gridscan._validation.parameters import Settings
 from gridscan._validation.time_columns import TimeColumn, TimeZone
 from gridscan._validation.times import Times
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_COARSE_SHIFT_STEP = 2**32
 
 type State = dict[str, Any]
 
@@ -50,6 +52,7 @@ def serialize_dataset(dataset: Dataset, settings: Settings) -> State:
         "metric_params": metric_params,
         "names": points and points.names,
         "shift": points and points.shift,
+        "rounding_error": points and points.rounding_error,
         "is_swapped": points and points.is_swapped,
         "geometry": points and points.geometry and tuple(points.geometry),
         "sample_weight": weights,
@@ -118,7 +121,9 @@ def select_cores(state: State) -> State:
         return state | {"sample_weight": None}
     rows: Any = _pack_csr(_unpack_csr(X)[is_core]) if isinstance(X, dict) else X[is_core]
     # A shift is the minimum of its column, which may be the value of a non-core.
-    if shift and len(rows) and rows.dtype.kind == "f":
+    if shift and not len(rows):
+        shift = [value - value % _COARSE_SHIFT_STEP for value in shift]
+    elif shift and rows.dtype.kind == "f":
         offsets = np.floor(rows.min(axis=0)) * np.array(shift, bool)
         rows, shift = rows - offsets, [a + int(b) for a, b in zip(shift, offsets, strict=True)]
     else:
@@ -137,12 +142,14 @@ def _restore_backend(state: State, skip_missing: bool) -> Backend:
     backend = create_backend(X, state["metric"], None, state["metric_params"], skip_missing)
     backend.periods = state.get("boxsize")
     if backend.points is not None:
-        shift, is_swapped = state["shift"] or backend.points.shift, state.get("is_swapped", False)
+        geometry = state.get("geometry")
         backend.points = backend.points._replace(
-            names=state["names"], shift=shift, is_swapped=is_swapped
+            names=state["names"],
+            shift=state["shift"] or backend.points.shift,
+            rounding_error=state.get("rounding_error", 0.0),
+            is_swapped=state.get("is_swapped", False),
+            geometry=geometry and GeometrySource(*geometry),
         )
-        if geometry := state.get("geometry"):
-            backend.points = backend.points._replace(geometry=GeometrySource(*geometry))
     return backend
 
 

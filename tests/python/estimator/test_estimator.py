@@ -202,7 +202,7 @@ def test_estimator_supports_geo_metric():
 
 def test_newer_pickle_format_is_rejected():
     with pytest.raises(ValueError, match="newer gridscan"):
-        gridscan.DBSCAN().__setstate__({"_version": 3})
+        gridscan.DBSCAN().__setstate__({"_version": 4})
 
 
 @pytest.mark.parametrize("as_list", [False, True])

@@ -69,7 +69,7 @@ def test_format_1_state_loads():
 
 def test_newer_format_is_rejected():
     with pytest.raises(ValueError, match=r"newer gridscan.*upgrade"):
-        cluster_with_all_options().__setstate__({"version": 3})
+        cluster_with_all_options().__setstate__({"version": 4})
 
 
 @pytest.mark.parametrize("min_cluster_size", [1, 3])
@@ -82,3 +82,16 @@ def test_modifying_public_arrays_does_not_affect_methods(min_cluster_size):
         assert_array_equal(edited.predict(X), untouched.labels)
         assert_equal(edited.summary(), untouched.summary())
         assert_equal(edited.indices(), untouched.indices())
+
+
+def test_unpickled_hierarchy_keeps_rounding_check():
+    hierarchy = gridscan.build_hierarchy([0, 2**60 + 1, 2**61 + 1, 2**62 + 1], 2)
+    for candidate in hierarchy, round_trip_pickle(hierarchy):
+        with pytest.raises(ValueError, match="rounding error"):
+            candidate.extract_dbscan(10)
+
+
+def test_unpickled_estimator_without_cores_keeps_shift():
+    X = START + np.array([[1], [101], [201]])
+    model = round_trip_pickle(gridscan.DBSCAN(10, min_samples=2).fit(X))
+    assert model.predict(X).tolist() == [-1, -1, -1]
