@@ -4,17 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from gridscan._dataset import read_dataset
-from gridscan._errors import Argument, ArgumentError, ArgumentTypeError, ArgumentValueError
+from gridscan._errors import Argument, ArgumentError, ArgumentTypeError
 from gridscan._geo import is_geometry
 from gridscan._progress import ProgressCallback, create_progress_callback
 from gridscan._result import Clustering
 from gridscan._types import Floats
 from gridscan._validation.metric import MetricLike
 from gridscan._validation.parameters import read_settings, validate_count, validate_positive
-from gridscan._validation.points import read_points
+from gridscan._validation.points import read_lat_lon
 
 
 def cluster(
@@ -122,7 +120,9 @@ def cluster_geo(
     >>> gridscan.cluster_geo(lat=lat, lon=lon, eps_m=150, min_samples=2).labels
     array([ 0,  0, -1])
     """
-    if not (lat is None) == (lon is None) == (geometry is not None):
+    has_only_geometry = geometry is not None and lat is None and lon is None
+    has_only_degrees = geometry is None and lat is not None and lon is not None
+    if not (has_only_geometry or has_only_degrees):
         raise ArgumentTypeError(
             t"pass either {Argument('geometry')}, or {Argument('lat')} and {Argument('lon')}"
         )
@@ -137,15 +137,12 @@ def cluster_geo(
             return cluster(geometry, eps, min_samples, metric="geo", **options)
         except ArgumentError as error:
             raise error.rename_argument("X", "geometry") from None
-    skip_missing = options.get("missing") == "noise"
-    lat = read_points("lat", lat, skip_missing=skip_missing).values
-    lon = read_points("lon", lon, skip_missing=skip_missing).values
-    if lat.shape != lon.shape or lat.shape[1] != 1:
-        raise ArgumentValueError(
-            t"{Argument('lat')} and {Argument('lon')} must be single columns of equal length, "
-            t"got shapes {lat.shape} and {lon.shape}"
-        )
-    return cluster(np.hstack([lat, lon]), eps, min_samples, metric="geo", **options)
+    lat_lon = read_lat_lon(lat, lon, skip_missing=options.get("missing") == "noise")
+    try:
+        return cluster(lat_lon, eps, min_samples, metric="geo", **options)
+    except ArgumentError as error:
+        has_valid_latitude = error.row is not None and abs(lat_lon[error.row, 0]) <= 90
+        raise error.rename_argument("X", "lon" if has_valid_latitude else "lat") from None
 
 
 def k_distances(

@@ -1,6 +1,5 @@
 """Conversion of an image's foreground pixels to points."""
 
-import numbers
 import sys
 from typing import Any
 
@@ -8,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._validation.arrays import is_number
+from gridscan._validation.containers import export_array, export_scalar
 
 type _Pixels = NDArray[np.uint8]
 
@@ -41,7 +42,8 @@ def image_points(image: Any, threshold: float = 235, invert: bool = False) -> ND
     array([[2, 0],
            [0, 1]])
     """
-    if isinstance(threshold, bool) or not isinstance(threshold, numbers.Real):
+    threshold = export_scalar(threshold)
+    if not is_number(threshold):
         raise ArgumentTypeError(
             t"{Argument('threshold')} must be a number from 0 to 255, not {threshold!r}"
         )
@@ -114,7 +116,7 @@ def _is_grayscale(image: Any) -> bool:
 
 
 def _split_channels(image: Any) -> list[NDArray[Any]]:
-    array = np.asarray(image)
+    array = export_array(image)
     if array.dtype.kind not in "biuf":
         raise ArgumentTypeError(
             t"{Argument('image')} must be a Pillow image or an array of numbers, "

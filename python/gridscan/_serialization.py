@@ -18,8 +18,8 @@ from gridscan._dataset import Clusters, Dataset
 from gridscan._geo import GeometrySource
 from gridscan._optional import import_optional
 from gridscan._types import Labels, Mask
-from gridscan._validation.arrays import is_sparse
 from gridscan._validation.attributes import Attributes
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.durations import TimeWindow
 from gridscan._validation.groups import Groups
 from gridscan._validation.parameters import Settings
@@ -53,6 +53,7 @@ def serialize_dataset(dataset: Dataset, settings: Settings) -> State:
         "names": points and points.names,
         "shift": points and points.shift,
         "rounding_error": points and points.rounding_error,
+        "units": points and points.units,
         "is_swapped": points and points.is_swapped,
         "geometry": points and points.geometry and tuple(points.geometry),
         "sample_weight": weights,
@@ -131,6 +132,9 @@ def select_cores(state: State) -> State:
     per_row = {
         key: state[key][is_core] for key in ("found_labels", "found_cores", "labels", "is_core")
     }
+    if geometry := state["geometry"]:
+        source = GeometrySource(*geometry)
+        per_row["geometry"] = tuple(source._replace(xy=source.xy[is_core]))
     return state | per_row | {"X": rows, "shift": shift, "sample_weight": None}
 
 
@@ -147,6 +151,7 @@ def _restore_backend(state: State, skip_missing: bool) -> Backend:
             names=state["names"],
             shift=state["shift"] or backend.points.shift,
             rounding_error=state.get("rounding_error", 0.0),
+            units=state.get("units"),
             is_swapped=state.get("is_swapped", False),
             geometry=geometry and GeometrySource(*geometry),
         )

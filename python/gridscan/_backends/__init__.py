@@ -11,8 +11,8 @@ from gridscan._backends.precomputed import PrecomputedBackend, read_distance_mat
 from gridscan._backends.protocol import Backend
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import METRICS
-from gridscan._validation.arrays import is_sparse
 from gridscan._validation.boxsize import check_periodic_metric, read_periods
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import (
     PLAIN_METRICS,
     Metric,
@@ -68,7 +68,7 @@ def create_backend(
     if name == "precomputed":
         reject_metric_options(name, p, params)
         matrix = read_distance_matrix("X", X, skip_missing)
-        return PrecomputedBackend(matrix, matrix.shape[0], skip_missing)
+        return PrecomputedBackend(matrix, matrix.values.shape[0], skip_missing)
     if name not in PARAMS_BY_METRIC:
         names = ", ".join(dict.fromkeys([*METRICS, "precomputed", *sorted(PARAMS_BY_METRIC)]))
         raise ArgumentValueError(

@@ -9,6 +9,8 @@ type SparseBlock = tuple[NDArray[np.int64], NDArray[np.uint32], Matrix]  # indpt
 type DistanceBlock = Matrix | SparseBlock
 
 BLOCK_VALUES = 2**19  # small enough to stay in the cache
+# Rounding can make `1 - similarity` this far below 0 in float32. Such a distance counts as 0.
+NEGATIVE_TOLERANCE = 1e-5
 
 
 def create_sparse_block(

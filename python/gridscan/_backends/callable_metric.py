@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gridscan import _native
+from gridscan._backends.blocks import NEGATIVE_TOLERANCE
 from gridscan._backends.pairwise import PairwiseBackend, compute_row_keys
 from gridscan._backends.protocol import BackendState, Queries
 from gridscan._errors import Argument, ArgumentTypeError
 from gridscan._types import Floats, Indices
 from gridscan._validation.arrays import is_real_type, read_exact_rows
 from gridscan._validation.attributes import Attributes
+from gridscan._validation.containers import export_tensors
 from gridscan._validation.metric import Metric
 from gridscan._validation.parameters import Settings
 
@@ -68,10 +70,13 @@ class CallableBackend(PairwiseBackend):
         values = list(map(function, sources, targets, strict=False))
         if not all(map(is_real_type, set(map(type, values)))):
             values = list(map(_convert_distance, values))
-        return np.array(values, np.float64)
+        distances = np.array(values, np.float64)
+        distances[(distances < 0) & (distances >= -NEGATIVE_TOLERANCE)] = 0
+        return distances
 
 
 def _convert_distance(value: Any) -> float:
+    value = export_tensors(value)
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.flat[0]
     has_invalid_dtype = isinstance(value, np.generic) and value.dtype.kind not in "biuf"

@@ -11,8 +11,8 @@ from gridscan._backends.native import DenseBackend, SparseBackend
 from gridscan._backends.protocol import Backend, BackendState
 from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
 from gridscan._types import Columns, Floats, Indices, Labels, Mask
-from gridscan._validation.arrays import is_sparse
 from gridscan._validation.attributes import Attributes
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
 from gridscan._validation.points import Points, read_coordinates, read_query_coordinates
 from gridscan._validation.sparse import get_entry_rows, read_sparse_queries, read_sparse_rows

@@ -11,8 +11,8 @@ from gridscan._backends.reductions import REDUCIBLE_METRICS, Reduction, create_r
 from gridscan._backends.scales import IdentityScale
 from gridscan._backends.scipy_metrics import create_scipy_backend
 from gridscan._types import Columns, Matrix
-from gridscan._validation.arrays import is_sparse
 from gridscan._validation.attributes import Attributes
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
 from gridscan._validation.metric_params import read_metric_params
 from gridscan._validation.parameters import Settings

@@ -21,8 +21,9 @@ from gridscan._backends.threads import compute_in_tasks
 from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._optional import import_optional
 from gridscan._types import Floats, Indices, Mask
-from gridscan._validation.arrays import is_sparse, read_exact_rows
+from gridscan._validation.arrays import read_exact_rows
 from gridscan._validation.attributes import Attributes
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
 from gridscan._validation.metric_params import add_default_params, read_metric_params
 from gridscan._validation.parameters import Settings

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+type Area = tuple[float, float, float, float]  # west, south, east and north, in degrees
+
 SHAPES = ("hull", "concave", "box", "centroid")
 
 
@@ -15,6 +17,7 @@ class GeometrySource(NamedTuple):
     crs: str  # WKT
     # Kept because the inverse transform is inexact, which would leave points outside their hulls.
     xy: NDArray[np.float64]
+    area: Area | None = None  # selects the datum shift, for these points and for those to predict
 
 
 def is_geometry(data: Any) -> bool:

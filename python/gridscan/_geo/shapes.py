@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from gridscan import _native
-from gridscan._geo.points import WGS84
+from gridscan._geo.points import create_transformer
 from gridscan._types import Floats
 
 type Geometries = NDArray[np.object_]
@@ -73,7 +73,7 @@ def _compute_centroids(xy: Floats, sizes: NDArray[np.int64], crs: CRS | None) ->
     starts = sizes.cumsum() - sizes
     if crs is None:
         return np.asarray(shapely.points(np.add.reduceat(xy, starts) / sizes[:, None]))
-    transformer = Transformer.from_crs(crs, WGS84, always_xy=True)
+    transformer = create_transformer(xy, crs)
     lon, lat = np.radians(transformer.transform(xy[:, 0], xy[:, 1]))
     vectors = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
     x, y, z = np.add.reduceat(vectors, starts, axis=1)

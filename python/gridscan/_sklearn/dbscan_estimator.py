@@ -2,38 +2,28 @@
 
 import warnings
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import cluster as sklearn_cluster
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
-from sklearn.utils.validation import (
-    _check_sample_weight,
-    assert_all_finite,
-    check_is_fitted,
-    check_non_negative,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted
 
 from gridscan._api import cluster
+from gridscan._backends.boolean_metrics import BOOLEAN_FORMULAS
 from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._result import Clustering
 from gridscan._serialization import FORMAT_VERSION, check_format_version, select_cores
-from gridscan._sklearn.inputs import (
-    FastValidationMixin,
-    convert_geometry,
-    extend_constraints,
-    select_lossless_input,
-    translate_algorithm,
-)
-from gridscan._types import Labels
-from gridscan._validation.arrays import fits_float64, is_sparse
+from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
+from gridscan._types import Floats, Labels
+from gridscan._validation.arrays import fits_float64
+from gridscan._validation.attributes import read_weights
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import MetricLike, is_native_metric
 
 
-class DBSCAN(FastValidationMixin, sklearn_cluster.DBSCAN):  # type: ignore[misc]
+class DBSCAN(sklearn_cluster.DBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
     `algorithm` and `leaf_size` never change the result, ``n_jobs=None`` uses all cores, `metric`
@@ -57,27 +47,19 @@ class DBSCAN(FastValidationMixin, sklearn_cluster.DBSCAN):  # type: ignore[misc]
 
     __module__ = "gridscan"
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = extend_constraints(
-        sklearn_cluster.DBSCAN._parameter_constraints
-    )
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> DBSCAN:
         """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
-        self._validate_params()
+        validate_parameters(self, sklearn_cluster.DBSCAN)
         X, rows = self._validate_input(X, reset=True)
-        try:
-            self._result = cluster(
-                rows,
-                self.eps,
-                self.min_samples,
-                sample_weight=None if sample_weight is None else _read_weights(sample_weight, X),
-                algorithm=translate_algorithm(self.algorithm),
-                n_jobs=self.n_jobs,
-                **self._get_metric_options(),
-            )
-        except ValueError:
-            self._reject_non_finite(X)
-            raise
+        self._result = cluster(
+            rows,
+            self.eps,
+            self.min_samples,
+            sample_weight=None if sample_weight is None else _read_weights(sample_weight, X),
+            algorithm=translate_algorithm(self.algorithm),
+            n_jobs=self.n_jobs,
+            **self._get_metric_options(),
+        )
         self.labels_ = self._result.labels
         for cached_name in ("core_sample_indices_", "components_"):
             self.__dict__.pop(cached_name, None)
@@ -105,21 +87,8 @@ class DBSCAN(FastValidationMixin, sklearn_cluster.DBSCAN):  # type: ignore[misc]
 
         With ``metric="precomputed"``, a row holds its distances to the rows that were fitted.
         """
-        if not hasattr(self, "labels_"):
-            check_is_fitted(self, "labels_")
-        X, rows = self._validate_input(X, reset=False)
-        try:
-            return self._result.predict(rows)
-        except ValueError:
-            self._reject_non_finite(X)
-            raise
-
-    def _reject_non_finite(self, X: Any) -> None:
-        """Raise scikit-learn's error for the values that `_try_reading_matrix` accepts."""
-        try:
-            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
-        except ValueError as error:
-            raise error from None
+        check_is_fitted(self, "labels_")
+        return self._result.predict(self._validate_input(X, reset=False)[1])
 
     def _is_stored_exactly(self, X: Any, stored: NDArray[Any]) -> bool:
         """Whether the result's `stored` rows convert back to `X`."""
@@ -127,21 +96,15 @@ class DBSCAN(FastValidationMixin, sklearn_cluster.DBSCAN):  # type: ignore[misc]
 
     def _validate_input(self, data: Any, *, reset: bool) -> tuple[Any, Any]:
         """`data` as scikit-learn converts it, and in the form in which it is clustered."""
-        data = convert_geometry(data, self.metric, skip_missing=False)
-        if (X := self._try_reading_matrix(data, reset=reset)) is not None:
-            return X, select_lossless_input(data, X, self.metric)
-        X = validate_data(self, data, accept_sparse="csr", reset=reset)
-        if self.metric == "precomputed":
-            check_non_negative(X, "DBSCAN as precomputed distances")
+        X, rows = validate_input(self, data, reset=reset)
         if is_sparse(X):
-            # The conversion to CSR adds repeated entries, which is wrong for distances.
-            return X, data if self.metric == "precomputed" and is_sparse(data) else X
+            return X, rows
         if X.dtype.kind in "mM":
             return X, self._count_time_units(X, reset=reset)
-        if self.metric in PAIRWISE_BOOLEAN_FUNCTIONS and ((X != 0) & (X != 1)).any():
+        if str(self.metric) in BOOLEAN_FORMULAS and ((X != 0) & (X != 1)).any():
             message = f"Data was converted to boolean for metric {self.metric}"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return X, select_lossless_input(data, X, self.metric)
+        return X, rows
 
     def _count_time_units(self, times: NDArray[Any], *, reset: bool) -> NDArray[np.int64]:
         """Times as integers in the unit of the fitted rows, which is the unit of `eps`."""
@@ -190,12 +153,11 @@ class DBSCAN(FastValidationMixin, sklearn_cluster.DBSCAN):  # type: ignore[misc]
         super().__setstate__(state)
 
 
-def _read_weights(sample_weight: Any, X: Any) -> Any:
-    """`_check_sample_weight`, which is slow on few rows, unless it would change nothing."""
-    is_array = type(sample_weight) is np.ndarray and sample_weight.dtype == np.float64
-    if is_array and sample_weight.shape == X.shape[:1] and 0 < sample_weight.sum() < np.inf:
-        return sample_weight
-    return _check_sample_weight(sample_weight, X)
+def _read_weights(sample_weight: Any, X: Any) -> Floats:
+    weights = read_weights(sample_weight, X.shape[0], skip_missing=False)
+    if not weights.any():  # as in scikit-learn
+        raise ArgumentValueError(t"{Argument('sample_weight')} must not be zero in every row")
+    return weights
 
 
 def _take_rows(X: Any, indices: NDArray[np.intp], dtype: str | None = None) -> Any:

@@ -1,26 +1,21 @@
 """scikit-learn's `HDBSCAN`, implemented with `gridscan.build_hierarchy`."""
 
 import math
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import cluster as sklearn_cluster
 from sklearn.neighbors import BallTree, KDTree
-from sklearn.utils.validation import _allclose_dense_sparse, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gridscan._errors import Argument, ArgumentValueError
 from gridscan._hdbscan import build_hierarchy
 from gridscan._serialization import FORMAT_VERSION, check_format_version
 from gridscan._sklearn.centers import compute_centroids, find_medoids
-from gridscan._sklearn.inputs import (
-    FastValidationMixin,
-    convert_geometry,
-    extend_constraints,
-    select_lossless_input,
-    translate_algorithm,
-)
+from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
 from gridscan._types import Labels
-from gridscan._validation.arrays import is_sparse
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.sparse import get_entry_rows
 
 _INFINITE_LABEL, _MISSING_LABEL = -2, -3
@@ -30,7 +25,7 @@ _METRIC_ALIASES = {"p": "minkowski", "nan_euclidean": "euclidean"}
 _SYMMETRY_BLOCK_ROWS = 128
 
 
-class HDBSCAN(FastValidationMixin, sklearn_cluster.HDBSCAN):  # type: ignore[misc]
+class HDBSCAN(sklearn_cluster.HDBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
     The partition does not depend on the row order. `algorithm`, `leaf_size` and `copy` never change
@@ -56,13 +51,9 @@ class HDBSCAN(FastValidationMixin, sklearn_cluster.HDBSCAN):  # type: ignore[mis
 
     __module__ = "gridscan"
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = extend_constraints(
-        sklearn_cluster.HDBSCAN._parameter_constraints
-    )
-
     def fit(self, X: Any, y: Any = None) -> HDBSCAN:
         """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
-        self._validate_params()
+        validate_parameters(self, sklearn_cluster.HDBSCAN)
         self._validate_combinations()
         X, rows, outlier_labels = self._validate_input(X, reset=True)
         min_samples = self.min_cluster_size if self.min_samples is None else self.min_samples
@@ -157,25 +148,19 @@ class HDBSCAN(FastValidationMixin, sklearn_cluster.HDBSCAN):  # type: ignore[mis
     def _validate_input(self, data: Any, *, reset: bool) -> tuple[Any, Any, Labels]:
         """`data` as scikit-learn converts it, as it is clustered, and its labels -2, -3 or 0."""
         is_precomputed = self.metric == "precomputed"
-        data = convert_geometry(data, self.metric, skip_missing=True)
-        if (X := self._try_reading_matrix(data, reset=reset)) is not None:
-            X = X.astype(np.float64, copy=False)
-            return X, select_lossless_input(data, X, self.metric), _label_non_finite_rows(X)
-        X = validate_data(
+        X, rows = validate_input(
             self,
             data,
-            accept_sparse="csr",
+            skip_missing=True,
             dtype=[np.float64, np.float32] if is_precomputed else np.float64,
             ensure_all_finite=is_precomputed and is_sparse(data),
             reset=reset,
         )
         if not is_precomputed:
-            rows = X if is_sparse(X) else select_lossless_input(data, X, self.metric)
             return X, rows, _label_non_finite_rows(X)
         if not is_sparse(X) and np.isnan(X.min()):
             raise ValueError("np.nan values found in precomputed-dense")
-        # The conversion to CSR adds repeated entries, which is wrong for distances.
-        return X, data if is_sparse(data) else X, np.zeros(X.shape[0], np.int64)
+        return X, rows, np.zeros(X.shape[0], np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_version": FORMAT_VERSION}
@@ -205,8 +190,16 @@ def _mark_outliers(labels: Labels, outlier_labels: Labels) -> Labels:
 
 def _is_symmetric(matrix: Any) -> bool:
     """Compare within scikit-learn's tolerance, a dense matrix by blocks to keep memory linear."""
+    is_close = partial(np.allclose, rtol=1e-7, atol=1e-9)
     if is_sparse(matrix):
-        return bool(_allclose_dense_sparse(matrix.copy(), matrix.T.copy()))
+        rows, columns = matrix.tocsr(copy=True), matrix.T.tocsr(copy=True)
+        rows.sum_duplicates()
+        columns.sum_duplicates()
+        return (
+            np.array_equal(rows.indptr, columns.indptr)
+            and np.array_equal(rows.indices, columns.indices)
+            and is_close(rows.data, columns.data)
+        )
     starts = range(0, len(matrix), _SYMMETRY_BLOCK_ROWS)
     blocks = (slice(start, start + _SYMMETRY_BLOCK_ROWS) for start in starts)
-    return all(_allclose_dense_sparse(matrix[rows], matrix[:, rows].T) for rows in blocks)
+    return all(is_close(matrix[block], matrix[:, block].T) for block in blocks)

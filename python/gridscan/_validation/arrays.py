@@ -2,7 +2,6 @@
 
 import numbers
 import re
-from collections.abc import Buffer, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -14,11 +13,23 @@ from numpy.typing import NDArray
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError, Row
 from gridscan._native import MAX_ROWS
+from gridscan._validation.containers import (
+    MAX_EXACT_INTEGER,
+    check_container,
+    export_array,
+    export_list,
+    is_frame,
+    is_masked,
+    is_missing_value,
+    is_pandas,
+    iterate_columns,
+    may_be_rounded,
+)
 
 # 2-D, with one real dtype. An object block holds integers, fractions and non-finite floats.
 type ColumnBlock = NDArray[Any]
 
-MAX_EXACT_INTEGER = 2**53
+_HIGH_PRECISION_TYPES = (Decimal, Fraction, np.longdouble)
 _MAX_WHOLE_FRAME_ROWS = 20_000  # up to this, selecting columns costs more than reading them
 
 
@@ -34,7 +45,7 @@ def read_column_blocks(
     if not is_frame(data):
         return _read_blocks(subject, data, masked_as_nan), None
 
-    if (_is_pandas(data) or _is_uniform_polars(data)) and len(data) <= _MAX_WHOLE_FRAME_ROWS:
+    if (is_pandas(data) or _is_uniform_polars(data)) and len(data) <= _MAX_WHOLE_FRAME_ROWS:
         matrix = data.to_numpy()
         if matrix.dtype.kind in "biuf" and not may_be_rounded(matrix):
             headers = list(data.columns)
@@ -72,63 +83,6 @@ def read_exact_rows(name: str, data: Any, fitted: NDArray[Any] | None) -> NDArra
     return converted if (converted == matrix).all() else matrix
 
 
-def check_container(name: str, data: Any) -> None:
-    """Reject an object that numpy would misread, or would index element by element."""
-    if isinstance(data, np.ndarray | list):
-        return
-    data_type = type(data)
-    library = data_type.__module__.partition(".")[0]
-    if is_sparse(data):
-        advice = f"pass {name}.toarray()"
-    elif library == "laspy" and not hasattr(data_type, "__array__"):
-        advice = "pass the coordinates, such as las.xyz"
-    elif library == "dask" and is_frame(data):
-        advice = f"pass {name}.compute(), or for DBSCAN use gridscan.distributed.cluster"
-    elif data_type.__name__ == "LazyFrame":
-        advice = f"pass {name}.collect()"
-    elif isinstance(data, Sequence | Buffer) or any(
-        hasattr(data, protocol) for protocol in ("__array__", "__array_interface__", "columns")
-    ):
-        return
-    else:
-        advice = "convert it with numpy"
-    raise ArgumentTypeError(
-        t"{Argument(name)} must be an array, a list or a frame that is dense and in memory, "
-        t"got {format_type(data)}: {advice}"
-    )
-
-
-def format_type(data: Any) -> str:
-    """The name of the type of `data`, with its library if several have a type of that name."""
-    name, library = type(data).__name__, type(data).__module__.partition(".")[0]
-    return f"{library}.{name}" if name in ("DataFrame", "Series", "Array") else name
-
-
-def is_frame(data: Any) -> bool:
-    """Whether `data` is a table of named columns."""
-    return hasattr(data, "columns") and getattr(data, "ndim", 2) == 2
-
-
-def iterate_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
-    """The header and the values of each column of a frame."""
-    if hasattr(type(frame), "column_names"):
-        return zip(frame.column_names, frame.columns, strict=True)
-    if _is_pandas(frame):
-        return ((header, column) for header, column in frame.items())
-    return ((header, frame[header]) for header in frame.columns)
-
-
-def is_sparse(data: Any) -> bool:
-    """Whether `data` is a SciPy sparse matrix or array."""
-    return type(data) is not np.ndarray and hasattr(type(data), "tocsr")
-
-
-def is_masked(data: Any) -> bool:
-    """Whether `data` is a masked array with a masked value. `numpy.ma` is slow to import."""
-    is_subclass = type(data) is not np.ndarray and isinstance(data, np.ndarray)
-    return is_subclass and bool(np.ma.is_masked(data))
-
-
 def check_row_count(name: str, row_count: int) -> None:
     """Reject more rows than the engine can index."""
     if row_count > MAX_ROWS:
@@ -147,42 +101,14 @@ def fits_float64(block: ColumnBlock) -> bool:
     return False
 
 
-def may_be_rounded(array: NDArray[Any]) -> bool:
-    """Whether `array` is float64 and has values that could be rounded integers."""
-    if array.dtype != np.float64 or not array.size:
-        return False
-    return bool(max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) >= MAX_EXACT_INTEGER)
-
-
-def is_missing_value(value: Any) -> bool:
-    """Whether the scalar `value` is None, `pandas.NA`, NaN or NaT."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
 def is_real_type(value_type: type) -> bool:
     """Whether `value_type` is a real number. numpy registers `timedelta64` as an integer."""
     return value_type is not np.timedelta64 and issubclass(value_type, numbers.Real)
 
 
-def export_array(data: Any) -> NDArray[Any]:
-    """`numpy.asarray`, for the column types that it rejects or whose nulls it loses, too."""
-    if hasattr(type(data), "type") and hasattr(data.type, "index_type"):  # an Arrow dictionary
-        data = data.cast(data.type.value_type)
-    elif hasattr(data, "to_list") and "Int128" in str(getattr(data, "dtype", "")):
-        return np.fromiter(export_list(data), object, len(data))
-    return np.asarray(data)
-
-
-def export_list(data: Any) -> list[Any]:
-    """The elements of `data` as Python objects, with no integer rounded. A struct is a list."""
-    values = data.to_pylist() if hasattr(data, "to_pylist") else None
-    if values is None:
-        values = data.to_list() if hasattr(data, "to_list") else data
-    return [list(value.values()) if type(value) is dict else value for value in values]
-
-
-def _is_pandas(frame: Any) -> bool:
-    return hasattr(frame, "iloc") and hasattr(frame, "to_numpy")
+def is_number(value: object) -> bool:
+    """Whether `value` is a real number other than a bool."""
+    return not isinstance(value, bool) and is_real_type(type(value))
 
 
 def _is_uniform_polars(frame: Any) -> bool:
@@ -225,7 +151,7 @@ def _read_blocks(subject: Template, data: Any, masked_as_nan: bool) -> list[Colu
         array = np.where(mask, np.nan, array if array.dtype.kind == "f" else array.astype(object))
     if array.dtype.kind in "biuf":
         return [array]
-    blocks = [_convert_objects(subject, column.tolist())[:, None] for column in array.T]
+    blocks = [convert_number_objects(subject, column.tolist())[:, None] for column in array.T]
     return blocks or [np.empty(array.shape)]
 
 
@@ -233,27 +159,25 @@ def _read_array(subject: Template, data: Any) -> NDArray[Any]:
     """`data` as an array in which vectors are rows, and no value has changed its type or digits."""
     try:
         array = export_array(data)
-    except ValueError:
-        array = _stack_vectors(subject, data)
-    if array.dtype == object and array.ndim == 1:
-        first_value: Any = next(
-            (it for it in array if np.ndim(it) or not is_missing_value(it)), None
-        )
-        if np.ndim(first_value):
-            array = _stack_vectors(subject, array)
-    if array.ndim == 0 or (isinstance(data, np.ndarray) and array.dtype == data.dtype):
+    except ValueError:  # ragged or missing rows
+        array = np.fromiter(data, object, len(data))
+    if isinstance(data, list | tuple) and array.dtype.kind in "SUc":
+        array = np.fromiter(export_list(data), object, len(data))  # numpy made numbers into text
+    if array.dtype != object or array.ndim != 1:
         return array
+    first_value = next(
+        (value for value in array if _is_vector(value) or not is_missing_value(value)), None
+    )
+    if not _is_vector(first_value):
+        return array
+    matrix = _stack_vectors(subject, array)
+    if may_be_rounded(matrix) or matrix.dtype.kind in "SUc":
+        return _stack_vectors(subject, export_list(data), object)
+    return matrix
 
-    # numpy gives mixed values a common dtype, which turns numbers into text and rounds integers.
-    is_converted = isinstance(data, list | tuple) and array.dtype.kind in "SUc"
-    if not is_converted and array.dtype == np.float64:
-        source_type = data.dtype if hasattr(data, "dtype") else getattr(data, "type", "object")
-        may_hold_integers = re.search("int|object|category", str(source_type).lower()) is not None
-        is_converted = may_hold_integers and may_be_rounded(array)
-    if not is_converted:
-        return array
-    values = export_list(data)
-    return np.array(values, object) if array.ndim == 1 else _stack_vectors(subject, values, object)
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def _stack_vectors(subject: Template, rows: Any, dtype: type | None = None) -> NDArray[Any]:
@@ -274,11 +198,11 @@ def _stack_vectors(subject: Template, rows: Any, dtype: type | None = None) -> N
             )
     try:
         return np.array(rows, dtype)
-    except ValueError:  # a row holds a sequence, which `_convert_objects` reports
+    except ValueError:  # a row holds a sequence, which `convert_number_objects` reports
         return np.array(rows, object)
 
 
-def _convert_objects(subject: Template, values: list[Any]) -> NDArray[Any]:
+def convert_number_objects(subject: Template, values: list[Any]) -> NDArray[Any]:
     """A column as float64, or as exact objects if float64 would lose digits."""
     value_types = set(map(type, values))
     invalid_types = {it for it in value_types - {Decimal, np.bool_} if not is_real_type(it)}
@@ -295,7 +219,7 @@ def _convert_objects(subject: Template, values: list[Any]) -> NDArray[Any]:
         raise ArgumentValueError(
             t"{subject} holds a number too large for float64: rescale it"
         ) from None
-    if Decimal not in value_types and not may_be_rounded(floats):
+    if value_types.isdisjoint(_HIGH_PRECISION_TYPES) and not may_be_rounded(floats):
         return floats
     pairs = list(zip(values, floats.tolist(), np.isfinite(floats).tolist(), strict=True))
     if not any(is_finite and _loses_digits(value, it) for value, it, is_finite in pairs):
@@ -308,7 +232,9 @@ def _convert_objects(subject: Template, values: list[Any]) -> NDArray[Any]:
 def _loses_digits(value: Any, rounded: float) -> bool:
     if abs(rounded) >= MAX_EXACT_INTEGER:
         return not isinstance(value, float | np.float32)
-    return type(value) is Decimal and value not in (Decimal(repr(rounded)), Decimal(rounded))
+    if type(value) is Decimal:  # one with at most the digits of a float stands for that float
+        return value not in (Decimal(repr(rounded)), Decimal(rounded))
+    return type(value) in _HIGH_PRECISION_TYPES and value != rounded
 
 
 def _to_exact(value: Any) -> int | Fraction:

@@ -1,14 +1,18 @@
 """The per-row arguments other than `X`. A new one is read here and passed on in `to_native`."""
 
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridscan._errors import Argument, ArgumentValueError
+from gridscan._errors import ArgumentError, ArgumentTypeError
 from gridscan._native import NO_GROUP, RowAttributes
 from gridscan._types import Floats, Mask
+from gridscan._validation.containers import export_scalar, validate_length
+from gridscan._validation.durations import get_tick_seconds
 from gridscan._validation.groups import Groups, encode_new_groups, read_groups
 from gridscan._validation.points import read_points
+from gridscan._validation.time_columns import read_time_column
 from gridscan._validation.times import Times, read_query_times, read_times
 
 _NO_ATTRIBUTES = RowAttributes()
@@ -86,14 +90,29 @@ def read_attributes(
 
 
 def read_weights(sample_weight: Any, row_count: int, skip_missing: bool) -> Floats:
-    """A new array with one weight per row. A scalar applies to every row."""
+    """A new array with one weight per row. A scalar applies to every row. Durations are seconds."""
+    sample_weight = export_scalar(sample_weight)
+    if isinstance(sample_weight, timedelta):
+        sample_weight = read_time_column([sample_weight]).values[0]
     if np.isscalar(sample_weight):
         sample_weight = np.full(row_count, sample_weight)
-    values = read_points("sample_weight", sample_weight, skip_missing=skip_missing).values
-    if values.shape != (row_count, 1):
-        shape = values.shape[:1] if values.shape[1] == 1 else values.shape
-        raise ArgumentValueError(
-            t"{Argument('sample_weight')} has shape {shape}, "
-            t"but must have one value for each of the {row_count} rows"
-        )
-    return values[:, 0].astype(np.float64)
+    try:
+        weights = read_points("sample_weight", sample_weight, skip_missing=skip_missing).values
+    except ArgumentTypeError:
+        if (weights := _try_converting_durations(sample_weight)) is None:
+            raise
+    validate_length("sample_weight", weights.shape, row_count)
+    return weights.ravel().astype(np.float64)
+
+
+def _try_converting_durations(data: Any) -> Any:
+    """Durations as float seconds, with NaN for a missing one. None for any other `data`."""
+    try:
+        column = read_time_column(data)
+    except ArgumentError:
+        return None
+    if column.kind != "durations":
+        return None
+    tick_seconds = get_tick_seconds(column.values.dtype) or 1
+    ticks = np.where(column.is_missing, np.nan, column.values.astype(np.float64))
+    return ticks * tick_seconds.numerator / tick_seconds.denominator

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
-from gridscan._validation.arrays import is_real_type
+from gridscan._validation.arrays import is_number
+from gridscan._validation.containers import export_scalar, export_tensors
+from gridscan._validation.units import validate_no_unit
 
 PERIODIC_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 
@@ -27,10 +29,9 @@ def read_periods(boxsize: Any, column_count: int | None) -> list[float] | None:
 
     `column_count` is None for input without rows, whose width is unknown.
     """
-    lengths = np.asarray(boxsize, object)
-    if lengths.ndim > 1 or not all(
-        is_real_type(type(it)) and not isinstance(it, bool) for it in lengths.flat
-    ):
+    validate_no_unit("boxsize", boxsize)
+    lengths = np.asarray(export_tensors(boxsize), object)
+    if lengths.ndim > 1 or not all(is_number(export_scalar(length)) for length in lengths.flat):
         raise ArgumentTypeError(
             t"{_BOXSIZE} must be a number, or one number for each column, got {boxsize!r}"
         )

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
-from gridscan._validation.arrays import is_real_type
+from gridscan._validation.arrays import is_number
+from gridscan._validation.containers import export_scalar
 
 _EPS_TIME = Argument("eps_time")
 
@@ -51,7 +52,7 @@ def read_time_window(eps_time: Any) -> TimeWindow:
     """Validate a number, a timedelta of any library, or text such as "1h30min"."""
     if isinstance(eps_time, str):
         return TimeWindow(_parse_duration(eps_time), True)
-    value = eps_time
+    value = export_scalar(eps_time)
     if str(getattr(value, "type", "")).startswith("duration") and hasattr(value, "as_py"):
         value = np.timedelta64(value.value, value.type.unit)  # an Arrow scalar
     elif isinstance(value, timedelta) and hasattr(value, "to_timedelta64"):
@@ -66,7 +67,7 @@ def read_time_window(eps_time: Any) -> TimeWindow:
                 t"{_EPS_TIME} must have a fixed length, in weeks or a finer unit, got {eps_time!r}"
             )
         window = TimeWindow(int(value.astype(np.int64)) * tick_seconds, True)
-    elif isinstance(value, bool) or not (is_real_type(type(value)) or type(value) is Decimal):
+    elif not is_number(value) and type(value) is not Decimal:
         raise ArgumentTypeError(
             t"{_EPS_TIME} must be a number, a timedelta or text such as '5min', got {eps_time!r}"
         )

@@ -1,5 +1,6 @@
 """Conversion of the `groups` argument to the integer codes that the engine reads."""
 
+import operator
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
+from gridscan._errors import SKIP_MISSING, Argument, ArgumentTypeError, ArgumentValueError, Row
 from gridscan._native import NO_GROUP
 from gridscan._types import GroupCodes, Mask
-from gridscan._validation import arrays
+from gridscan._validation import containers
 from gridscan._validation.factorize import (
     Factorization,
     factorize_keys,
@@ -19,6 +20,7 @@ from gridscan._validation.factorize import (
 )
 
 _GROUPS = Argument("groups")
+_PLAIN_KEY_TYPES = frozenset({str, int})
 
 
 class Groups:
@@ -41,12 +43,15 @@ class Groups:
 
 def read_groups(groups: Any, row_count: int, *, skip_missing: bool) -> Groups:
     """Factorize the keys. A missing key is an error unless `skip_missing`."""
-    if arrays.is_frame(groups):
+    if containers.is_frame(groups):
         return _read_frame(groups, row_count, skip_missing)
     values, indices = factorize_series(groups) or (groups, None)
     codes, distinct_keys = _factorize_column(values, row_count if indices is None else len(values))
+    if distinct_keys.dtype == object and not set(map(type, distinct_keys)) <= _PLAIN_KEY_TYPES:
+        merged_codes, distinct_keys = factorize_sequence(list(map(_unwrap_key, distinct_keys)))
+        codes = merged_codes[codes]
     if indices is not None:
-        _check_shape(indices.shape, row_count)
+        containers.validate_length("groups", indices.shape, row_count)
     is_missing = _find_missing_keys(distinct_keys)
     if has_missing := np.count_nonzero(is_missing):
         codes[is_missing[codes]] = NO_GROUP
@@ -75,8 +80,8 @@ def encode_new_groups(
 
 def _read_frame(frame: Any, row_count: int, skip_missing: bool) -> Groups:
     """A row's key is the tuple of its values, and is missing if any of them is."""
-    arrays.check_container("groups", frame)
-    columns = (column for _, column in arrays.iterate_columns(frame))
+    containers.check_container("groups", frame)
+    columns = (column for _, column in containers.iterate_columns(frame))
     parts = [read_groups(column, row_count, skip_missing=skip_missing) for column in columns]
     if not parts:
         raise ArgumentValueError(t"{_GROUPS} has no columns")
@@ -97,26 +102,36 @@ def _read_frame(frame: Any, row_count: int, skip_missing: bool) -> Groups:
 
 
 def _factorize_column(groups: Any, row_count: int) -> Factorization:
-    if arrays.is_masked(groups):
+    if containers.is_masked(groups):
         keys, mask = _to_scalars(np.asarray(groups)), np.ma.getmaskarray(groups).tolist()
         groups = [None if is_masked else key for key, is_masked in zip(keys, mask, strict=True)]
     if isinstance(groups, list | tuple):
-        _check_shape((len(groups),), row_count)
+        containers.validate_length("groups", (len(groups),), row_count)
         # As objects, so that 1 and "1" stay distinct and a tuple is one key.
         return factorize_sequence(groups)
-    array = arrays.export_array(groups)
-    _check_shape(array.shape, row_count)
-    if not isinstance(groups, np.ndarray) and array.dtype.kind == "f" and np.isnan(array).any():
-        # These may be nullable integers, which float64 has rounded.
-        return factorize_sequence(arrays.export_list(groups))
-    return factorize_keys(array)
+    array = containers.export_array(groups, keep_integers=True)
+    containers.validate_length("groups", array.shape, row_count)
+    return factorize_keys(array.ravel())
 
 
-def _check_shape(shape: tuple[int, ...], row_count: int) -> None:
-    if shape != (row_count,):
-        raise ArgumentValueError(
-            t"{_GROUPS} has shape {shape}, but must have one key for each of the {row_count} rows"
+def _unwrap_key(key: Any) -> Any:
+    """`key` in a form that is hashed by value. A tensor and NaN are hashed by identity."""
+    if type(key) in _PLAIN_KEY_TYPES:
+        return key
+    if isinstance(key, tuple):
+        if set(map(type, key)) <= _PLAIN_KEY_TYPES:
+            return key
+        parts = tuple(map(_unwrap_key, key))
+        if any(part is not None and containers.is_missing_value(part) for part in parts):
+            return None
+        return key if all(map(operator.is_, parts, key, strict=True)) else parts
+    key = key.as_py() if hasattr(key, "as_py") else containers.export_scalar(key)
+    if getattr(key, "ndim", 0):
+        raise ArgumentTypeError(
+            t"{_GROUPS} must hold one key for each row, got a {containers.format_type(key)} "
+            t"of shape {tuple(key.shape)}: convert each key to a tuple"
         )
+    return key
 
 
 def _to_scalars(keys: NDArray[Any]) -> list[Any]:
@@ -127,16 +142,18 @@ def _to_scalars(keys: NDArray[Any]) -> list[Any]:
 def _find_missing_keys(keys: NDArray[Any]) -> Mask:
     if keys.dtype.kind in "fmM":
         return np.asarray(keys != keys)
-    if keys.dtype.kind in "biuSU" or set(map(type, keys)) <= {str, int}:
+    if keys.dtype.kind in "biuSU" or set(map(type, keys)) <= _PLAIN_KEY_TYPES:
         return np.zeros(len(keys), bool)
-    return np.array([arrays.is_missing_value(key) for key in keys], bool)
+    return np.array([containers.is_missing_value(key) for key in keys], bool)
 
 
 def _normalize_key(key: Any) -> Any:
     """`key` in a form in which equal times are equal, whatever their type and unit."""
     if isinstance(key, tuple):
         return tuple(map(_normalize_key, key))
-    if hasattr(key, "toordinal") and not arrays.is_missing_value(key):  # date, datetime, Timestamp
+    if hasattr(key, "toordinal") and not containers.is_missing_value(
+        key
+    ):  # date, datetime, Timestamp
         if hasattr(key, "to_datetime64"):
             key = key.to_datetime64()
         elif getattr(key, "tzinfo", None) is not None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._types import Floats
+from gridscan._validation.containers import export_tensors
+from gridscan._validation.units import validate_no_unit
 
 PARAMS_BY_METRIC = {
     **dict.fromkeys(("braycurtis", "canberra", "correlation", "hamming", "sqeuclidean"), ("w",)),
@@ -52,6 +54,8 @@ def add_default_params(metric: str, params: dict[str, Any], rows: Floats) -> dic
 
 def _read_array(key: str, value: Any, shape: tuple[int, ...]) -> Floats:
     subject = t"{_PARAMS}[{key!r}]"
+    validate_no_unit("metric_params", value)
+    value = export_tensors(value)
     try:
         if np.asarray(value).dtype.kind in "mM":
             raise TypeError

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import ALGORITHMS as ALGORITHMS
 from gridscan._native import BORDERS as BORDERS
-from gridscan._validation.arrays import is_real_type
+from gridscan._validation.arrays import is_number
+from gridscan._validation.containers import export_scalar
 
 MISSING_POLICIES = ("raise", "noise")
 
@@ -39,7 +40,7 @@ def read_settings(eps: Any, min_samples: Any, algorithm: Any, border: Any, n_job
 def validate_positive(name: str, value: Any, *, allow_zero: bool = False) -> float:
     """`value` as a float above 0, or with `allow_zero` also 0."""
     bound = "at or above 0" if allow_zero else "above 0"
-    if type(value) is not float and (isinstance(value, bool) or not is_real_type(type(value))):
+    if type(value) is not float and not is_number(value := export_scalar(value)):
         raise ArgumentTypeError(t"{Argument(name)} must be a number {bound}, got {value!r}")
     try:
         number = float(value)
@@ -78,7 +79,7 @@ def _validate_n_jobs(value: object) -> int:
 
 
 def _validate_integer(name: str, value: object) -> int:
-    is_number = not isinstance(value, bool) and is_real_type(type(value))
-    if not is_number or not isinstance(value, numbers.Integral):
+    value = export_scalar(value)
+    if not is_number(value) or not isinstance(value, numbers.Integral):
         raise ArgumentTypeError(t"{Argument(name)} must be an integer, got {value!r}")
     return int(value)

@@ -8,17 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan import _native
-from gridscan._errors import Argument, ArgumentValueError
-from gridscan._geo import GeometrySource, is_geometry
+from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._geo import Area, GeometrySource, is_geometry
 from gridscan._types import Matrix
-from gridscan._validation.arrays import (
-    MAX_EXACT_INTEGER,
-    ColumnBlock,
-    fits_float64,
-    read_column_blocks,
-)
-from gridscan._validation.lat_lon import is_longitude_first
+from gridscan._validation.arrays import ColumnBlock, fits_float64, read_column_blocks
+from gridscan._validation.containers import MAX_EXACT_INTEGER
+from gridscan._validation.lat_lon import is_longitude_first, validate_lat_lon_names
 from gridscan._validation.metric import Metric
+from gridscan._validation.units import convert_angles, format_units, validate_common_scale
 
 _ENGINE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _CONVERTIBLE_DTYPES = frozenset(map(np.dtype, [*"bBhHiIlLqQ", *_ENGINE_DTYPES]))
@@ -34,6 +31,7 @@ class Points(NamedTuple):
     rounding_error: float = 0.0  # the maximum over all values
     is_swapped: bool = False  # whether the input had longitude first; `values` never has
     geometry: GeometrySource | None = None
+    units: list[str | None] | None = None  # of each column or of all, if the input had any
 
     def check_rounding_error(self, name: str, eps: float) -> None:
         """Reject a conversion whose rounding error is significant relative to `eps`."""
@@ -58,6 +56,7 @@ def read_coordinates(
     points = read_points(
         "X", X, can_shift=can_shift, skip_missing=skip_missing, shift=shift, n_jobs=n_jobs
     )
+    points = _apply_units("X", X, points, metric)
     if metric.is_spherical and is_longitude_first(_get_names(points, X)):
         return _swap_columns(points)
     return points
@@ -68,11 +67,17 @@ def read_query_coordinates(
 ) -> Points:
     """Convert the rows given to `predict`, with the shift and column order of `fitted`."""
     if is_geometry(Y):
-        return _read_geometry("Y", Y, metric, skip_missing)
+        area = fitted.geometry.area if fitted.geometry else None
+        return _read_geometry("Y", Y, metric, skip_missing, area)
     can_shift, shift = metric.is_translation_invariant, fitted.shift or [0] * fitted.values.shape[1]
     points = read_points(
         "Y", Y, can_shift=can_shift, skip_missing=skip_missing, shift=shift, n_jobs=n_jobs
     )
+    points = _apply_units("Y", Y, points, metric)
+    if fitted.units and points.units and not _have_equal_units(fitted.units, points.units):
+        raise ArgumentTypeError(
+            t"{Argument('Y')} has the units {points.units}, but must have {fitted.units}"
+        )
     if metric.is_spherical:
         names = _get_names(points, Y)
         if names and fitted.names and set(names) == set(fitted.names):
@@ -85,6 +90,22 @@ def read_query_coordinates(
             t"{Argument('Y')} has the columns {points.names}, but must have {fitted.names}"
         )
     return points
+
+
+def read_lat_lon(lat: Any, lon: Any, *, skip_missing: bool) -> Matrix:
+    """Convert the arguments `lat` and `lon` to rows of two angles in degrees."""
+    validate_lat_lon_names(getattr(lat, "name", None), getattr(lon, "name", None))
+    columns = []
+    for name, data in ("lat", lat), ("lon", lon):
+        points = read_points(name, data, skip_missing=skip_missing)
+        columns.append(_apply_units(name, data, points, Metric("geo")).values)
+    lat_shape, lon_shape = (column.shape for column in columns)
+    if lat_shape != lon_shape or lat_shape[1] != 1:
+        raise ArgumentValueError(
+            t"{Argument('lat')} and {Argument('lon')} must be single columns of equal length, "
+            t"got shapes {lat_shape} and {lon_shape}"
+        )
+    return np.hstack(columns)
 
 
 def read_points(
@@ -150,7 +171,9 @@ def concatenate_blocks(blocks: list[ColumnBlock], n_jobs: int | None) -> Matrix:
     return _native.concatenate_blocks(blocks, is_float32, n_jobs)
 
 
-def _read_geometry(name: str, data: Any, metric: Metric, skip_missing: bool) -> Points:
+def _read_geometry(
+    name: str, data: Any, metric: Metric, skip_missing: bool, area: Area | None = None
+) -> Points:
     if metric.name != "geo":
         raise ArgumentValueError(
             t"{Argument(name)} holds geometry, which requires {Argument('metric', 'geo')}: use "
@@ -158,8 +181,23 @@ def _read_geometry(name: str, data: Any, metric: Metric, skip_missing: bool) -> 
         )
     from gridscan._geo.points import read_geometry
 
-    lat_lon, source = read_geometry(name, data, skip_missing)
+    lat_lon, source = read_geometry(name, data, skip_missing, area)
     return Points(lat_lon, True, geometry=source)
+
+
+def _apply_units(name: str, data: Any, points: Points, metric: Metric) -> Points:
+    """Convert angles to the unit of a spherical `metric`. Record other units, for `predict`."""
+    if not (units := format_units(name, data)):
+        return points
+    if not metric.is_spherical:
+        validate_common_scale(name, data)
+        return points._replace(units=units)
+    target = "deg" if metric.name == "geo" else "rad"
+    return points._replace(values=convert_angles(name, points.values, units, target), is_owned=True)
+
+
+def _have_equal_units(first: list[str | None], second: list[str | None]) -> bool:
+    return first == second or len({*first, *second}) == 1
 
 
 def _get_names(points: Points, data: Any) -> Sequence[str] | None:
@@ -174,12 +212,14 @@ def _swap_columns(points: Points) -> Points:
 
 def _choose_shift(column: NDArray[Any]) -> int:
     """The minimum of a column of large values whose range float64 holds exactly, else 0."""
-    if column.dtype == object:
+    if column.dtype.kind in "Of":
+        if fits_float64(column):
+            return 0
         column = column[np.isfinite(column.astype(np.float64))]
-    if column.dtype.kind == "f" or not len(column):
+    if not len(column):
         return 0
     low, high = int(column.min()), int(column.max())
-    is_large = column.dtype == object or max(high, -low) > MAX_EXACT_INTEGER
+    is_large = column.dtype.kind in "Of" or max(high, -low) > MAX_EXACT_INTEGER
     return low if is_large and high - low <= MAX_EXACT_INTEGER else 0
 
 

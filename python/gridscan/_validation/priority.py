@@ -17,6 +17,7 @@ from gridscan._errors import (
 )
 from gridscan._types import Mask
 from gridscan._validation.arrays import read_column_blocks
+from gridscan._validation.containers import validate_length
 from gridscan._validation.time_columns import read_time_column
 
 _PRIORITY = Argument("priority")
@@ -27,12 +28,7 @@ def read_priority(
 ) -> tuple[NDArray[np.uint32], Mask]:
     """The rows by descending priority and then by index, and the mask of missing priorities."""
     values, is_missing = _read_values(priority, skip_missing)
-    if values.shape != (row_count, 1):
-        shape = values.shape[:1] if values.shape[1] == 1 else values.shape
-        raise ArgumentValueError(
-            t"{_PRIORITY} has shape {shape}, but must have one value for each of the "
-            t"{row_count} rows"
-        )
+    validate_length("priority", values.shape, row_count)
     values, is_missing = values[:, 0], is_missing[:, 0]
     if is_missing.any():
         if not skip_missing:

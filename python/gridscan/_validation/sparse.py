@@ -6,7 +6,8 @@ import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._types import Indices
-from gridscan._validation.arrays import check_row_count, fits_float64, is_sparse
+from gridscan._validation.arrays import check_row_count, fits_float64
+from gridscan._validation.containers import is_sparse
 from gridscan._validation.points import check_column_count, read_points
 
 

@@ -4,6 +4,7 @@ import math
 import numbers
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError, Row
 from gridscan._types import Mask
-from gridscan._validation import arrays
+from gridscan._validation import containers
+from gridscan._validation.arrays import convert_number_objects
 from gridscan._validation.durations import get_tick_seconds
+from gridscan._validation.units import validate_no_unit
 
 _TIME = Argument("time")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -61,16 +64,17 @@ class TimeColumn(NamedTuple):
         return "durations" if self.values.dtype.kind == "m" else "numbers"
 
 
-def read_time_column(data: Any) -> TimeColumn:
-    """Convert the argument `time`."""
+def read_time_column(data: Any, max_error: Fraction | float = math.inf) -> TimeColumn:
+    """Convert the argument `time`. A conversion to float64 may move a value by `max_error`."""
     if isinstance(data, str):
         raise ArgumentTypeError(
             t"{_TIME} must have one value for each row, got the string {data!r}: pass the column, "
             t"not its name"
         )
-    arrays.check_container("time", data)
-    if arrays.is_frame(data):
-        columns = [column for _, column in arrays.iterate_columns(data)]
+    containers.check_container("time", data)
+    validate_no_unit("time", data)
+    if containers.is_frame(data):
+        columns = [column for _, column in containers.iterate_columns(data)]
         if len(columns) != 1:
             raise ArgumentValueError(t"{_TIME} must be one column, got {len(columns)} columns")
         data = columns[0]
@@ -79,12 +83,12 @@ def read_time_column(data: Any) -> TimeColumn:
         raise ArgumentValueError(t"{_TIME} must be one column, got shape {values.shape}")
     values = values.ravel()
     is_missing = np.zeros(len(values), bool)
-    if arrays.is_masked(data):
+    if containers.is_masked(data):
         is_missing |= np.ma.getmaskarray(data).ravel()
-    if values.dtype.kind not in "iufmM":
+    if values.dtype.kind not in "iufmM" or values.itemsize > 8:  # longdouble, too
         objects = values.astype(object)
         objects[is_missing] = None
-        values, is_missing, zone = _convert_objects(objects.tolist())
+        values, is_missing, zone = _convert_objects(objects.tolist(), max_error)
 
     dtype = values.dtype.newbyteorder("=")
     if dtype.kind in "fmM":
@@ -116,28 +120,27 @@ def convert_exactly(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any] 
 
 def _export_values(data: Any) -> tuple[NDArray[Any], TimeZone | None]:
     if isinstance(data, list | tuple):
+        if data and hasattr(data[0], "ndim"):  # they may be 0-dimensional tensors
+            data = list(map(containers.export_scalar, data))
         return np.fromiter(data, object, len(data)), None
-    if isinstance(data, np.ndarray):
-        return np.asarray(data), None
-    source_type: Any = getattr(data, "dtype", getattr(data, "type", None))
-    library = type(data).__module__.partition(".")[0]
-    if hasattr(source_type, "pyarrow_dtype"):  # a pandas column stored in Arrow
-        values, zone = _export_values(getattr(data, "array", data).__arrow_array__())
-        return values, zone and TimeZone("pandas", zone.zone)
+    source_type = containers.get_source_type(data)
+    source_type = getattr(source_type, "pyarrow_dtype", source_type)  # of a pandas column in Arrow
     if hasattr(source_type, "index_type"):  # an Arrow dictionary
-        return _export_values(data.cast(source_type.value_type))
-    if (name := getattr(source_type, "tz", getattr(source_type, "time_zone", None))) is not None:
-        dtype = f"M8[{source_type.unit}]" if hasattr(source_type, "unit") else None
-        library = library if library in ("polars", "pyarrow") else "pandas"
-        return np.asarray(data, dtype), TimeZone(library, name)
-    values = arrays.export_array(data)
-    if values.dtype.kind == "f" and any(it in str(source_type).lower() for it in ("int", "categ")):
-        # A null has made numpy convert integers to floats.
-        return _export_values(arrays.export_list(data))
-    return values, None
+        source_type = source_type.value_type
+    zone = getattr(source_type, "tz", getattr(source_type, "time_zone", None))
+    if zone is None:
+        return containers.export_array(data, keep_integers=True), None
+    library = type(data).__module__.partition(".")[0]
+    # pandas would export its own zoned type as objects.
+    values = (
+        np.asarray(data, source_type.base)
+        if hasattr(source_type, "base")
+        else containers.export_array(data)
+    )
+    return values, TimeZone(library if library in ("polars", "pyarrow") else "pandas", zone)
 
 
-def _convert_objects(objects: list[Any]) -> TimeColumn:
+def _convert_objects(objects: list[Any], max_error: Fraction | float) -> TimeColumn:
     is_missing = np.array([_is_missing_time(it) for it in objects], bool)
     rows = np.flatnonzero(~is_missing).tolist()
     present = [objects[row] for row in rows]
@@ -154,7 +157,7 @@ def _convert_objects(objects: list[Any]) -> TimeColumn:
 
     zone = None
     if not present or kinds[0] == "a number":
-        converted = _convert_numbers(present)
+        converted = _convert_numbers(present, max_error)
     else:
         converted = _stack_times(list(map(_convert_time_object, present)))
         if kinds[0] == "a datetime with a time zone":
@@ -168,7 +171,7 @@ def _convert_objects(objects: list[Any]) -> TimeColumn:
 def _is_missing_time(value: Any) -> bool:
     if isinstance(value, float | np.floating | Decimal):
         return not math.isfinite(value)
-    return not isinstance(value, np.ndarray) and arrays.is_missing_value(value)
+    return not isinstance(value, np.ndarray) and containers.is_missing_value(value)
 
 
 def _get_object_kind(value: Any) -> str | None:
@@ -181,18 +184,26 @@ def _get_object_kind(value: Any) -> str | None:
     return "a number" if is_number and not isinstance(value, bool) else None
 
 
-def _convert_numbers(values: list[Any]) -> NDArray[Any]:
-    integers = [int(it) for it in values if isinstance(it, int | np.integer)]
-    low, high = min(integers, default=0), max(integers, default=0)
-    if len(integers) == len(values):
+def _convert_numbers(values: list[Any], max_error: Fraction | float) -> NDArray[Any]:
+    """Integers as int64 or uint64. Others as float64, if that moves none by over `max_error`."""
+    if not all(isinstance(value, int | np.integer) for value in values):
+        exact = convert_number_objects(t"{_TIME}", values)
+        if exact.dtype != object:
+            return exact
+        values = exact.tolist()
+    if all(isinstance(value, int | np.integer) for value in values):
+        integers = list(map(int, values))
+        low, high = min(integers, default=0), max(integers, default=0)
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
                 return np.array(integers, dtype)
-    if max(high, -low) > arrays.MAX_EXACT_INTEGER:
-        raise ArgumentValueError(
-            t"{_TIME} has values that none of int64, uint64 and float64 holds exactly, such as "
-            t"{max(low, high, key=abs)}: subtract an origin, or use a coarser unit"
-        )
+    for value in values:
+        is_large = abs(value) > containers.MAX_EXACT_INTEGER
+        if is_large or abs(Fraction(float(value)) - value) > max_error:
+            raise ArgumentValueError(
+                t"{_TIME} has values that none of int64, uint64 and float64 holds exactly, near "
+                t"{int(value)}: subtract an origin, or use a unit in which they are integers"
+            )
     return np.array(values, np.float64)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
+from gridscan._validation.containers import validate_length
 from gridscan._validation.durations import TimeWindow, get_tick_seconds, read_time_window
 from gridscan._validation.time_columns import TimeColumn, convert_exactly, read_time_column
 
@@ -54,7 +55,7 @@ def read_times(time: Any, eps_time: Any, row_count: int, skip_missing: bool) -> 
         given, absent = (_TIME, _EPS_TIME) if eps_time is None else (_EPS_TIME, _TIME)
         raise ArgumentValueError(t"{given} requires {absent}: pass both or neither")
     window = read_time_window(eps_time)
-    column = _read_column(time, row_count, skip_missing)
+    column = _read_column(time, window, row_count, skip_missing)
     if column.is_missing.all() and window.is_duration == (column.kind == "numbers"):
         # A column without values has no type of its own.
         values = np.zeros(row_count, "M8[us]" if window.is_duration else np.int64)
@@ -82,7 +83,7 @@ def read_query_times(
         return None
     if time is None:
         raise ArgumentValueError(t"X was clustered with times: pass {_TIME}= for the new rows too")
-    column = _read_column(time, row_count, skip_missing)
+    column = _read_column(time, fitted.window, row_count, skip_missing)
     if column.is_missing.all() or fitted.column.is_missing.all():  # no pair is compared
         values = np.zeros(row_count, fitted.dtype)
         return Times(TimeColumn(values, np.ones(row_count, bool)), fitted.window)
@@ -100,13 +101,9 @@ def read_query_times(
     )
 
 
-def _read_column(time: Any, row_count: int, skip_missing: bool) -> TimeColumn:
-    column = read_time_column(time)
-    if len(column.values) != row_count:
-        raise ArgumentValueError(
-            t"{_TIME} has {len(column.values)} values, but must have one for each of the "
-            t"{row_count} rows"
-        )
+def _read_column(time: Any, window: TimeWindow, row_count: int, skip_missing: bool) -> TimeColumn:
+    column = read_time_column(time, max_error=window.length / 1024)
+    validate_length("time", column.values.shape, row_count)
     if not skip_missing and column.is_missing.any():
         raise ArgumentValueError(
             t"{_TIME} is missing or infinite in row {Row(int(column.is_missing.argmax()))}: "

@@ -8,8 +8,8 @@ import dask.dataframe as dd
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
-from gridscan._validation.arrays import format_type
 from gridscan._validation.boxsize import check_periodic_metric, read_periods
+from gridscan._validation.containers import format_type
 from gridscan._validation.metric import MetricLike, is_native_metric, resolve_metric
 from gridscan._validation.parameters import (
     MISSING_POLICIES,

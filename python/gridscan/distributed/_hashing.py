@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from gridscan._types import Mask
-from gridscan._validation.arrays import MAX_EXACT_INTEGER
+from gridscan._validation.containers import MAX_EXACT_INTEGER
 from gridscan._validation.time_columns import read_time_column
 from gridscan.distributed import _conversion
 from gridscan.distributed._inputs import Chunk, Inputs

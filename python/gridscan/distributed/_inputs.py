@@ -9,7 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
-from gridscan._validation.arrays import format_type
+from gridscan._validation.containers import format_type
 from gridscan.distributed._frames import FRAME_TYPES, zip_frames
 from gridscan.distributed._graph import Graph, Stage
 

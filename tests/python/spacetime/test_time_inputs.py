@@ -284,7 +284,7 @@ def test_invalid_eps_time_is_rejected(eps_time):
         ([[0], [1]], "row 0 has"),
         (np.zeros((2, 2)), "one column"),
         (5, "must be an array"),
-        ([0, 1, 2], "3 values"),
+        ([0, 1, 2], r"shape \(3,\)"),
         ([-1, 2**63], "exactly"),
         ([0.5, 2**60 + 1], "exactly"),
         ([np.datetime64("3000-01-01"), np.datetime64(1, "ns")], "outside the range"),

@@ -60,3 +60,43 @@ def test_estimator_reads_names(metric, eps, scale):
 def test_ambiguous_names_are_rejected(names):
     with pytest.raises(ValueError, match=r"X has the columns .* cluster_geo"):
         gridscan.cluster(pd.DataFrame(np.c_[LON, LAT], columns=names), 150, metric="geo")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("ra", "dec"),
+        ("RAJ2000", "DEJ2000"),
+        ("RAdeg", "DEdeg"),
+        ("RA_ICRS", "DE_ICRS"),
+        ("right_ascension", "declination"),
+        ("l", "b"),
+        ("GLON", "GLAT"),
+        ("az", "alt"),
+        ("lon_dec", "lat_dec"),
+    ],
+)
+def test_astronomical_names_decide_order(names):
+    frame = pd.DataFrame(dict(zip(names, ([0, 0.1], [1.4, 1.4]), strict=True)))
+    for ordered in frame, frame.iloc[:, ::-1]:
+        assert gridscan.cluster(ordered, 0.05, 2, metric="haversine").labels.tolist() == [0, 0]
+
+
+def test_one_word_of_a_pair_does_not_decide_order():
+    frame = pd.DataFrame({"a": LAT, "b": LON})
+    assert gridscan.cluster(frame, 150, 2, metric="geo").labels.tolist() == EXPECTED
+
+
+def test_swapped_named_columns_are_rejected():
+    frame = pd.DataFrame({"lat": LAT, "lng": LON})
+    with pytest.raises(ValueError, match="lat is the column 'lng' and lon is the column 'lat'"):
+        gridscan.cluster_geo(lat=frame.lng, lon=frame.lat, eps_m=150)
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "argument"), [(100, 0, "lat"), (np.nan, 0, "lat"), (0, np.inf, "lon")]
+)
+def test_cluster_geo_error_names_the_invalid_argument(lat, lon, argument):
+    with pytest.raises(ValueError, match=f"^{argument} has .* row 1") as error:
+        gridscan.cluster_geo(lat=[0, lat], lon=[0, lon], eps_m=1)
+    assert error.value.argument == argument

@@ -1,6 +1,8 @@
 """No null, digit or unit is lost between the caller's container and the engine."""
 
+from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 
 import astropy.table
 import dask.dataframe
@@ -177,3 +179,66 @@ def test_polars_frame_of_one_type_keeps_nulls_and_digits(dtype, offset):
     values = [offset, offset + 1, None, offset + 10]
     frame = pl.DataFrame({"a": values, "b": [0] * 4}, dict.fromkeys("ab", dtype))
     assert gridscan.cluster(frame, 1, 2, missing="noise").labels.tolist() == [0, 0, -1, -1]
+
+
+needs_longdouble = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="it is float64")
+PRECISE_CONTAINERS = [
+    lambda values: list(map(Decimal, values)),
+    lambda values: pa.array(list(map(Decimal, values))),
+    lambda values: pl.Series(list(map(Decimal, values))),
+    lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(list(map(Decimal, values))))),
+    lambda values: list(map(Fraction, values)),
+    pytest.param(lambda values: np.array(values, np.longdouble), marks=needs_longdouble),
+]
+
+
+@pytest.mark.parametrize("container", PRECISE_CONTAINERS)
+def test_whole_numbers_above_2_53_stay_exact_in_every_argument(container):
+    values = container([str(LARGE + offset) for offset in (0, 99, 109)])
+    assert gridscan.cluster(values, 10, 2).labels.tolist() == [-1, 0, 0]
+    result = gridscan.cluster([0] * 3, 1, 2, time=values, eps_time=10)
+    assert result.labels.tolist() == result.predict([0] * 3, time=values).tolist() == [-1, 0, 0]
+    assert result.summary()["time_max"].tolist() == [LARGE + 109]
+    assert gridscan.cluster([0] * 3, 1, 1, groups=values).labels.tolist() == [0, 1, 2]
+    assert gridscan.find_duplicates([0] * 3, 1, priority=values).duplicate_of.tolist() == [2] * 3
+
+
+@pytest.mark.parametrize("container", PRECISE_CONTAINERS)
+def test_fractional_times_are_rounded_only_far_below_eps_time(container):
+    time = container(["1700000000.000000001", "1700000000.000000100"])
+    assert gridscan.cluster([0, 0], 1, 2, time=time, eps_time=1).labels.tolist() == [0, 0]
+    with pytest.raises(ValueError, match=r"time has values .* subtract an origin"):
+        gridscan.cluster([0, 0], 1, 2, time=time, eps_time=1e-8)
+
+
+def test_tuple_key_with_nan_is_missing():
+    groups = [("a", float("nan")), ("a", float("nan")), ("a", None), ("a", None)]
+    assert list(gridscan.cluster([0] * 4, 1, 1, groups=groups, missing="noise")) == [-1, -1, 0, 0]
+    with pytest.raises(ValueError, match="groups has no key in row 0"):
+        gridscan.cluster([0] * 4, 1, 1, groups=groups)
+
+
+def test_arrow_scalar_keys_equal_their_values():
+    groups = list(pa.array(["a", "b", None]))
+    result = gridscan.cluster([0] * 3, 1, 1, groups=groups, missing="noise")
+    assert (
+        result.labels.tolist() == result.predict([0] * 3, ["a", "b", None]).tolist() == [0, 1, -1]
+    )
+
+
+@pytest.mark.parametrize(
+    "container",
+    [list, lambda values: np.array(values, "m8[ms]"), pd.Series, pl.Series, pa.array],
+)
+def test_duration_weights_are_seconds(container):
+    weights = container([timedelta(seconds=920), timedelta(seconds=0.5), timedelta(0), None])
+    result = gridscan.cluster([0, 0, 9, 9], 1, 920, sample_weight=weights, missing="noise")
+    assert result.labels.tolist() == [0, 0, -1, -1]
+    assert result.summary()["weight"].tolist() == [920.5]
+    with pytest.raises(ValueError, match=r"sample_weight .* row 3"):
+        gridscan.cluster([0, 0, 9, 9], 1, sample_weight=weights)
+
+
+@pytest.mark.parametrize("weight", [timedelta(minutes=1), np.timedelta64(1, "m")])
+def test_one_duration_weights_every_row(weight):
+    assert list(gridscan.cluster([0, 0, 9], 1, 120, sample_weight=weight)) == [0, 0, -1]

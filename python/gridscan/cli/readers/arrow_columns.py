@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridscan._validation.arrays import MAX_EXACT_INTEGER
+from gridscan._validation.containers import MAX_EXACT_INTEGER
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.readers.base import Array
 from gridscan.cli.writers.strings import convert_to_strings

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gridscan._validation.arrays import is_masked
+from gridscan._validation.containers import is_masked
 from gridscan._validation.durations import read_time_window
 from gridscan.cli import _columns, _formats
 from gridscan.cli._dialect import Dialect

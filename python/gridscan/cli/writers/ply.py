@@ -8,7 +8,7 @@ import plyfile
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gridscan._validation.arrays import MAX_EXACT_INTEGER
+from gridscan._validation.containers import MAX_EXACT_INTEGER
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.writers.npy import convert_to_columns
 
