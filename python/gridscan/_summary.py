@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._dataset import Clusters, Dataset
+from gridscan._geo.longitudes import align_longitudes
 from gridscan._native import rows_by_cluster
 from gridscan._types import Columns, Floats, Labels, Matrix
 from gridscan._validation.groups import Groups
@@ -42,7 +43,10 @@ def build_summary(
     for axis, name in enumerate(axis_names):
         step, shift = len(axis_names), backend.points.shift[axis] if backend.points.shift else 0
         mean, low, high = (statistics[key][axis::step].copy() for key in ("mean", "min", "max"))
-        if shift and backend.periods and (period := backend.periods[axis]):
+        if backend.metric.is_spherical and axis == 1:
+            lon, half_turn = backend.points.values[:, 1], backend.metric.half_turn
+            mean = _align_mean_longitudes(mean, lon, labels, half_turn)
+        elif shift and backend.periods and (period := backend.periods[axis]):
             offset = float(shift % Fraction(period))
             offsets = offset - period * (mean + offset >= period)  # The mean stays in the box.
             mean, low, high = mean + offsets, low + offsets, high + offsets
@@ -68,10 +72,25 @@ def unwrap_coordinates(
     return unwrapped
 
 
-def _compute_time_ranges(column: TimeColumn, labels: Labels, n_clusters: int) -> Columns:
+def _align_mean_longitudes(means: Floats, lon: Matrix, labels: Labels, half_turn: float) -> Floats:
+    """The engine's `means` are within `half_turn` of 0, which the input `lon` need not be."""
+    if not (abs(lon) > half_turn).any():
+        return means
+    lowest, highest = _compute_ranges(lon.astype(np.float64), labels, len(means))
+    return align_longitudes(means, lowest, highest, half_turn)
+
+
+def _compute_ranges(
+    values: NDArray[Any], labels: Labels, n_clusters: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The minimum and the maximum of `values` in each cluster."""
     rows, ends = rows_by_cluster(labels, n_clusters)
-    members, starts = column.values[rows], np.append(0, ends)[:-1].astype(np.intp)
-    first, last = np.minimum.reduceat(members, starts), np.maximum.reduceat(members, starts)
+    members, starts = values[rows], np.append(0, ends)[:-1].astype(np.intp)
+    return np.minimum.reduceat(members, starts), np.maximum.reduceat(members, starts)
+
+
+def _compute_time_ranges(column: TimeColumn, labels: Labels, n_clusters: int) -> Columns:
+    first, last = _compute_ranges(column.values, labels, n_clusters)
     duration = _subtract_times(last, first)
     if column.zone is not None:
         first, last = map(column.zone.localize_times, (first, last))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from gridscan import _native
+from gridscan._geo.longitudes import align_longitudes
 from gridscan._geo.points import create_transformer
 from gridscan._types import Floats
 
@@ -53,7 +54,7 @@ def compute_shapes(
         may_wrap = widths * unit > _MAX_PROJECTED_RADII * (summary["radius"] + 1)
     for cluster in np.flatnonzero(may_wrap):
         members = xy[starts[cluster] :][: sizes[cluster]]
-        period = round(math.tau / unit, 6) if crs.is_geographic else None
+        period = _get_full_turn(crs) if crs.is_geographic else None
         shapes[cluster] = _enclose_wrapped(shape, members, period)
     return _convert_to_polygons(shapes)
 
@@ -78,7 +79,19 @@ def _compute_centroids(xy: Floats, sizes: NDArray[np.int64], crs: CRS | None) ->
     vectors = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
     x, y, z = np.add.reduceat(vectors, starts, axis=1)
     lon, lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-    return np.asarray(shapely.points(*transformer.transform(lon, lat, direction="INVERSE")))
+    x, y = transformer.transform(lon, lat, direction="INVERSE")
+    if crs.is_geographic:
+        lowest, highest = (
+            np.minimum.reduceat(xy[:, 0], starts),
+            np.maximum.reduceat(xy[:, 0], starts),
+        )
+        x = align_longitudes(x, lowest, highest, _get_full_turn(crs) / 2)
+    return np.asarray(shapely.points(x, y))
+
+
+def _get_full_turn(crs: CRS) -> float:
+    """360 degrees in the unit of a geographic `crs`."""
+    return round(math.tau / float(crs.axis_info[0].unit_conversion_factor), 6)
 
 
 def _enclose(shape: str, xy: Floats, sizes: NDArray[np.int64]) -> Geometries:

@@ -149,6 +149,7 @@ def _describe_axis(view: View, index: int, origin: float) -> dict[str, Any]:
         "isDate": axis.is_date,
         "isSpatial": axis.is_spatial,
         "halfTurn": axis.half_turn,
+        "westEdge": axis.west_edge,
     }
 
 

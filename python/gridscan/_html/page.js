@@ -139,7 +139,8 @@ function getSummary(label) {
 function formatPoint(layer, point) {
   const texts = axes.map((axis, index) => {
     let value = layer.coordinates[index][point] + axis.origin;
-    if (axis.halfTurn && value > axis.halfTurn) value -= 2 * axis.halfTurn;
+    const turn = 2 * axis.halfTurn;
+    if (turn && value > axis.westEdge + turn) value -= turn;
     return axis.isDate ? formatDate(value) : Number(value.toPrecision(8));
   });
   return `row ${layer.rows[point]} at ${texts.join(", ")}`;

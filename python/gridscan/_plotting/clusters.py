@@ -105,7 +105,13 @@ def _configure_axes(ax: Axes, view: View) -> None:
 def _format_ticks(ticks: MatplotlibAxis, axis: Axis) -> None:
     half_turn = axis.half_turn or 0
     if axis.is_longitude:
-        ticks.set_major_formatter(lambda x, _: _format_angle(x - 2 * half_turn * (x > half_turn)))
+        from matplotlib.ticker import MaxNLocator
+
+        turn, east_edge = 2 * half_turn, axis.west_edge + 2 * half_turn
+        ticks.set_major_formatter(lambda x, _: _format_angle(x - turn * (x > east_edge)))
+        # The default locator assumes short labels, but a longitude has up to 11 characters.
+        tick_count = max(ticks.get_tick_space() // 2, 2)
+        ticks.set_major_locator(MaxNLocator(tick_count, steps=[1, 2, 5, 10]))
     elif axis.is_latitude:
         ticks.set_major_formatter(lambda y, _: _format_angle(y) if abs(y) <= half_turn / 2 else "")
     elif axis.is_date:

@@ -34,6 +34,7 @@ class Axis(NamedTuple):
     column: int | None = None  # in `Points.values`, if the axis is one of its columns
     is_spatial: bool = True  # whether the metric measures along it
     half_turn: float | None = None  # of an angle: 180 or pi
+    west_edge: float = 0.0  # longitudes are labeled from here to one turn further east
     is_date: bool = False  # whether `values` are days since 1970
 
     @property
@@ -158,10 +159,11 @@ def _create_column_axis(dataset: Dataset, points: Points, column: int) -> Axis:
     values = values.astype(np.float64, copy=False)
     if metric.is_spherical:
         name = (points.names or ("latitude", "longitude"))[column]
-        unit, half_turn = ("°", 180.0) if metric.name == "geo" else ("rad", math.pi)
+        unit, half_turn = "°" if metric.name == "geo" else "rad", metric.half_turn
+        west_edge = -half_turn
         if column == 1:
-            values = _unwrap_longitudes(values, half_turn)
-        return Axis(values, name, unit, column, half_turn=half_turn)
+            values, west_edge = _unwrap_longitudes(values, half_turn)
+        return Axis(values, name, unit, column, half_turn=half_turn, west_edge=west_edge)
     name = points.names[column] if points.names else f"column {column}"
     shift = points.shift[column] if points.shift else 0
     return Axis(values, f"{name} - {shift}" if shift else name, column=column)
@@ -175,16 +177,21 @@ def _reduce_to_box(values: Matrix, periods: list[float] | None) -> Matrix:
         return np.mod(reduced, periods, out=reduced, where=np.greater(periods, 0))
 
 
-def _unwrap_longitudes(lon: Floats, half_turn: float) -> Floats:
-    """Reduce `lon` to one turn, in which a region that crosses the date line is contiguous."""
+def _unwrap_longitudes(lon: Floats, half_turn: float) -> tuple[Floats, float]:
+    """Reduce `lon` to one turn in which a region is contiguous. Also return its `west_edge`."""
     turn = 2 * half_turn
     lon = np.where(np.isinf(lon), np.nan, lon)
     is_wrapped = abs(lon) > turn
     lon[is_wrapped] = (lon[is_wrapped] % turn + half_turn) % turn - half_turn
+    west_edge = -half_turn
+    if (lon > half_turn).any() and not (lon < 0).any():
+        west_edge = 0
+    elif (lon < -half_turn).any() and not (lon > 0).any():
+        west_edge = -turn
     if not _compute_span(lon) > half_turn:
-        return lon
-    eastward: Floats = lon + turn * (lon < 0)
-    return eastward if _compute_span(eastward) < 1.5 * half_turn else lon
+        return lon, west_edge
+    eastward: Floats = lon + turn * (lon < west_edge + half_turn)
+    return eastward if _compute_span(eastward) < 1.5 * half_turn else lon, west_edge
 
 
 def _compute_span(values: Floats) -> float:

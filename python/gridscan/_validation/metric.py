@@ -27,6 +27,11 @@ class Metric(NamedTuple):
         return self.name in ("geo", "haversine")
 
     @property
+    def half_turn(self) -> float:
+        """180 degrees in the unit of the angles of a spherical metric."""
+        return 180.0 if self.name == "geo" else math.pi
+
+    @property
     def is_translation_invariant(self) -> bool:
         """Whether distances depend only on coordinate differences."""
         return self.name in _TRANSLATION_INVARIANT_METRICS
