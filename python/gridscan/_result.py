@@ -169,7 +169,7 @@ class Clustering(NDArrayOperatorsMixin):
         Parameters
         ----------
         basemap : bool
-            Draw locations on a street map, whose tiles the page then requests from CARTO.
+            Draw locations on a street map, whose tiles the page then requests from OpenFreeMap.
             Otherwise the page requests nothing.
         columns : two or three column names or indices, optional
             The axes, as in `plot`.

@@ -88,7 +88,7 @@ function createMapLayout(ranges) {
   );
   const lat = (Math.atan(Math.sinh((south + north) / 2)) * 180) / Math.PI;
   const zoom = Math.min(Math.log2(worldSize / TILE_SIZE), MAX_ZOOM);
-  return { map: { style: "carto-positron", center: { lon: (west + east) / 2, lat }, zoom } };
+  return { map: { style: data.basemapStyle, center: { lon: (west + east) / 2, lat }, zoom } };
 }
 
 // Spatial axes share a scale, but none is shorter than a tenth of the longest.
@@ -193,6 +193,7 @@ function createListEntry(label, rank) {
 
 document.title = getElement("title").textContent = data.title;
 getElement("notes").append(...data.notes.map((note) => createElement("p", {}, note)));
+getElement("attribution").hidden = !data.basemap;
 getElement("help").textContent =
   `Drag to ${is3d ? "rotate" : "pan"}, scroll to zoom, and hover for a summary. ` +
   "Click a cluster below to zoom to it.";

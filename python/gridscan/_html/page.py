@@ -12,9 +12,11 @@ _OFFLINE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
     "img-src data: blob:"
 )
-_BASEMAP_HOSTS = "https://basemaps.cartocdn.com https://*.basemaps.cartocdn.com"
+_BASEMAP_HOST = "https://tiles.openfreemap.org"
+_BASEMAP_STYLE = f"{_BASEMAP_HOST}/styles/positron"
+# In a page opened from disk, plotly.js fetches its worker from a blob and starts it as data.
 _BASEMAP_POLICY = (
-    f"{_OFFLINE_POLICY} {_BASEMAP_HOSTS}; connect-src {_BASEMAP_HOSTS}; worker-src blob:"
+    f"{_OFFLINE_POLICY} {_BASEMAP_HOST}; connect-src {_BASEMAP_HOST} blob:; worker-src blob: data:"
 )
 
 
@@ -28,6 +30,8 @@ def render_page(data: dict[str, Any], plotly_script: str) -> bytes:
     """The UTF-8 page that draws `data`."""
     directory = files(__package__)
     template = Template((directory / "page.html").read_text(encoding="utf-8"))
+    if data["basemap"]:
+        data = data | {"basemapStyle": _BASEMAP_STYLE}
     text = json.dumps(data, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
     return template.substitute(
         policy=_BASEMAP_POLICY if data["basemap"] else _OFFLINE_POLICY,

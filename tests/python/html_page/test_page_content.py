@@ -107,7 +107,7 @@ def test_only_basemap_permits_a_host(path):
     assert get_policy(path).startswith("default-src 'none';")
     assert "http" not in get_policy(path)
     assert write_page(path, result, basemap=True)["basemap"] is True
-    assert "connect-src https://basemaps.cartocdn.com" in get_policy(path)
+    assert "connect-src https://tiles.openfreemap.org" in get_policy(path)
 
 
 @pytest.mark.parametrize(

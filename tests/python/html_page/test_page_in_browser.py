@@ -11,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import gridscan
+from gridscan._html import page as page_module
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,7 @@ def open_page(browser, tmp_path):
 
     yield open_page
     page.close()
+    requests = [url for url in requests if not url.startswith(("blob:", "data:"))]  # in memory
     assert (requests, errors) == ([path.as_uri()], [])
 
 
@@ -112,3 +114,16 @@ def test_three_axes_hover_and_rotate(open_page):
     shifts = locate_clusters(page, RESULT) - positions
     # A translation would move all clusters in the same direction.
     assert shifts[:, 0].min() < -10 < 10 < shifts[:, 0].max()
+
+
+@pytest.mark.parametrize("first_longitude", [4, 300])
+def test_basemap_draws_points_and_attribution(open_page, monkeypatch, first_longitude):
+    monkeypatch.setattr(page_module, "_BASEMAP_STYLE", "white-bg")  # which makes no request
+    lon, lat = first_longitude + FRAME.iloc[:, 0] / 100, FRAME.y / 100
+    result = gridscan.cluster_geo(lat=lat, lon=lon, eps_m=2000)
+    page = open_page(result, basemap=True)
+    positions = locate_clusters(page, result)
+    offsets = positions[1:] - positions[0]
+    assert offsets / offsets[0, 0] * 10 == pytest.approx(np.array([[10, -2], [4, -10]]), abs=0.3)
+    assert hover_cluster(page, positions[1], 1)["size"] == "40"
+    expect(page.get_by_text("OpenStreetMap contributors")).to_be_visible()
