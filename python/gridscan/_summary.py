@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._dataset import Clusters, Dataset
-from gridscan._geo.longitudes import align_longitudes
+from gridscan._geo.sphere import align_longitudes
 from gridscan._native import rows_by_cluster
 from gridscan._types import Columns, Floats, Labels, Matrix
 from gridscan._validation.groups import Groups

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from gridscan import _native
-from gridscan._geo.longitudes import align_longitudes
 from gridscan._geo.points import create_transformer
+from gridscan._geo.sphere import align_longitudes, to_lat_lon, to_unit_vectors
 from gridscan._types import Floats
 
 type Geometries = NDArray[np.object_]
@@ -75,10 +75,8 @@ def _compute_centroids(xy: Floats, sizes: NDArray[np.int64], crs: CRS | None) ->
     if crs is None:
         return np.asarray(shapely.points(np.add.reduceat(xy, starts) / sizes[:, None]))
     transformer = create_transformer(xy, crs)
-    lon, lat = np.radians(transformer.transform(xy[:, 0], xy[:, 1]))
-    vectors = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    x, y, z = np.add.reduceat(vectors, starts, axis=1)
-    lon, lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+    lon, lat = transformer.transform(xy[:, 0], xy[:, 1])
+    lat, lon = to_lat_lon(np.add.reduceat(to_unit_vectors(lat, lon), starts, axis=1))
     x, y = transformer.transform(lon, lat, direction="INVERSE")
     if crs.is_geographic:
         lowest, highest = (

@@ -5,18 +5,34 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import pairwise_distances_chunked
 
+from gridscan._geo.sphere import align_longitudes, to_lat_lon, to_unit_vectors
 from gridscan._hdbscan.result import HdbscanClustering
-from gridscan._types import Floats, Indices
+from gridscan._types import Floats, Indices, Matrix
 
 _WORKING_MEMORY_MIB = 32
 
 
 def compute_centroids(X: Any, result: HdbscanClustering) -> Floats:
     """The weighted mean of each cluster's rows of `X`, which may be sparse."""
+    backend = result._dataset.backend
+    if backend.metric.name == "geo" and (points := backend.points) is not None:
+        lat_lon = _compute_spherical_centroids(points.values, result)
+        return lat_lon[:, ::-1] if points.is_swapped else lat_lon
     centroids = np.empty((result.n_clusters, X.shape[1]))
     for centroid, rows in zip(centroids, result.indices(), strict=True):
         weights = result.probabilities[rows]
         centroid[:] = X[rows].T @ (weights / weights.sum())
+    return centroids
+
+
+def _compute_spherical_centroids(lat_lon: Matrix, result: HdbscanClustering) -> Floats:
+    """The direction of each cluster's weighted mean unit vector, in degrees."""
+    centroids = np.empty((result.n_clusters, 2))
+    for centroid, rows in zip(centroids, result.indices(), strict=True):
+        lat, lon = lat_lon[rows].T
+        vector = to_unit_vectors(lat, lon) @ result.probabilities[rows]
+        mean_lat, mean_lon = to_lat_lon(vector)
+        centroid[:] = mean_lat, align_longitudes(mean_lon, lon.min(), lon.max(), 180)
     return centroids
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import cluster as sklearn_cluster
+from sklearn.cluster import DBSCAN as SklearnDBSCAN
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,7 +23,7 @@ from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import MetricLike, is_native_metric
 
 
-class DBSCAN(sklearn_cluster.DBSCAN):  # type: ignore[misc]
+class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
     `algorithm` and `leaf_size` never change the result, ``n_jobs=None`` uses all cores, `metric`
@@ -49,7 +49,7 @@ class DBSCAN(sklearn_cluster.DBSCAN):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> DBSCAN:
         """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
-        validate_parameters(self, sklearn_cluster.DBSCAN)
+        validate_parameters(self, SklearnDBSCAN)
         X, rows = self._validate_input(X, reset=True)
         self._result = cluster(
             rows,

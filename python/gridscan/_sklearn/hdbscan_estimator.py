@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import cluster as sklearn_cluster
+from sklearn.cluster import HDBSCAN as SklearnHDBSCAN
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,7 +25,7 @@ _METRIC_ALIASES = {"p": "minkowski", "nan_euclidean": "euclidean"}
 _SYMMETRY_BLOCK_ROWS = 128
 
 
-class HDBSCAN(sklearn_cluster.HDBSCAN):  # type: ignore[misc]
+class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
     The partition does not depend on the row order. `algorithm`, `leaf_size` and `copy` never change
@@ -53,7 +53,7 @@ class HDBSCAN(sklearn_cluster.HDBSCAN):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> HDBSCAN:
         """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
-        validate_parameters(self, sklearn_cluster.HDBSCAN)
+        validate_parameters(self, SklearnHDBSCAN)
         self._validate_combinations()
         X, rows, outlier_labels = self._validate_input(X, reset=True)
         min_samples = self.min_cluster_size if self.min_samples is None else self.min_samples

@@ -90,3 +90,9 @@ def test_dbscan_clustering_includes_cut_distance(cut_distance, expected):
 def test_alpha_other_than_one_is_rejected(X):
     with pytest.raises(ValueError, match="alpha must be 1"):
         gridscan.HDBSCAN(alpha=1.5).fit(X)
+
+
+def test_geo_centroid_of_cluster_across_antimeridian_is_in_the_cluster():
+    frame = pd.DataFrame({"lon": [179.9, -179.9, -179.7, 300, 300.2, 300.4], "lat": 10})
+    model = gridscan.HDBSCAN(3, 1, metric="geo", store_centers="centroid").fit(frame)
+    assert_allclose(model.centroids_, [[-179.9, 10], [300.2, 10]], atol=1e-3)
