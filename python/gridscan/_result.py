@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -174,7 +173,9 @@ class Clustering(NDArrayOperatorsMixin):
         columns : two or three column names or indices, optional
             The axes, as in `plot`.
         """
-        Path(path).write_bytes(self._render_html(columns, basemap=basemap))
+        from gridscan._html.page import write_page
+
+        write_page(path, self._render_html(columns, basemap=basemap))
 
     def colours(self) -> NDArray[np.uint8]:
         """The colours of `plot`: an RGB row for each cluster, and a last one for noise.

@@ -1,8 +1,12 @@
 """Assembly of the page from its template, its script, plotly.js and the data."""
 
 import json
+import os
+import shutil
 from importlib.resources import files
+from pathlib import Path
 from string import Template
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from gridscan._optional import import_optional
@@ -40,3 +44,16 @@ def render_page(data: dict[str, Any], plotly_script: str) -> bytes:
         plotly_script=plotly_script,
         page_script=(directory / "page.js").read_text(encoding="utf-8"),
     ).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def write_page(path: str | os.PathLike[str], page: bytes) -> None:
+    """Write `page` to `path`. If that fails, as on a full disk, an existing file stays whole."""
+    if not os.path.isfile(path) or not os.access(path, os.W_OK):
+        Path(path).write_bytes(page)
+        return
+    destination = Path(path).resolve()
+    with TemporaryDirectory(prefix=".gridscan-", dir=destination.parent) as directory:
+        temporary_path = Path(directory, "page.html")
+        temporary_path.write_bytes(page)
+        shutil.copymode(destination, temporary_path)
+        temporary_path.replace(destination)

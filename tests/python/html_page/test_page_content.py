@@ -143,3 +143,21 @@ def test_page_does_not_need_matplotlib(path):
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)
     assert read_page_data(path)["title"] == "1 cluster in 2 rows"
+
+
+def test_failed_write_keeps_existing_page(path):
+    resource = pytest.importorskip("resource")
+    result = gridscan.cluster([0, 1], 1, 2)
+    result.write_html(path)
+    path.chmod(0o600)
+    page, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(page) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            result.write_html(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == page
+    result.write_html(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert list(path.parent.iterdir()) == [path]
