@@ -93,6 +93,17 @@ def test_stops_example_separates_visits_and_vehicles():
     assert table.duration.dt.total_seconds().tolist() == [180, 120, 60] * 2
 
 
+def test_stops_example_gives_dwell_time_across_lost_signal():
+    # A stay of nine hours, a journey with a tunnel, and a return for three minutes.
+    seconds = np.r_[0, 5, 32_400, 32_405, 32_420 + 20 * np.arange(10), 33_000 + 20 * np.arange(20)]
+    steps = np.r_[[0] * 4, 1:11, 20:10:-1, [0] * 10]
+    times = START + pd.to_timedelta(seconds, "s")
+    trip = pd.DataFrame({"latitude": 53.4 + steps / 1000, "longitude": -3, "timestamp": times})
+    pd.concat(trip.assign(vehicle_id=vehicle) for vehicle in (1, 2)).to_csv("route14_outbound.csv")
+    dwell_times = run_section("Where a vehicle stops")["dwell_times"]
+    assert dwell_times.dt.total_seconds().tolist() == [32_405, 180] * 2
+
+
 def test_earthquake_example_separates_sequences_at_one_location(rng):
     days = np.r_[np.arange(30) / 4, 400 + np.arange(20) / 4, 1000, 2000]
     quakes = pd.DataFrame(rng.normal((46, 7), 0.003, (52, 2)), columns=["latitude", "longitude"])
