@@ -137,3 +137,59 @@ def test_bin_file_of_another_layout_is_not_read_as_kitti(run):
 def test_column_that_ply_cannot_hold_is_reported(run, content, expected):
     assert expected in run(f"cluster t.csv {EPS_FLAGS} -o out.ply", content).error_line
     assert not Path("out.ply").exists()
+
+
+def create_text_cloud(extension, rows):
+    if extension == "pcd":
+        return create_pcd_header("x y", "1 1", len(rows), 1, "ascii") + "\n".join(rows).encode()
+    header = f"ply\nformat ascii 1.0\nelement vertex {len(rows)}\n"
+    return f"{header}property float x\nproperty float y\nend_header\n{'\n'.join(rows)}".encode()
+
+
+def read_points(path):
+    if path.endswith("pcd"):
+        return pypcd4.PointCloud.from_path(path).pc_data
+    return plyfile.PlyData.read(path)["vertex"].data
+
+
+@pytest.mark.parametrize("extension", ["pcd", "ply"])
+def test_text_with_more_digits_than_float32_keeps_them(run, extension):
+    content = create_text_cloud(extension, ["0.1 4879000.01", "0.1 4879000.12", "0.1 4879000.13"])
+    run(f"cluster t.{extension} --eps 0.05 --min-samples 2 -o out.{extension}", content)
+    points = read_points(f"out.{extension}")
+    assert points["cluster"].tolist() == [-1, 0, 0]
+    assert points["y"].tolist() == [4879000.01, 4879000.12, 4879000.13]
+    assert points["x"].dtype == np.float32
+
+
+@pytest.mark.parametrize("extension", ["pcd", "ply"])
+@pytest.mark.parametrize("number_format", ["g", ".8g", ".9g", ".18g", ".6f", ".10f"])
+def test_text_that_was_printed_from_float32_stays_float32(run, extension, number_format):
+    values = np.random.default_rng(0).lognormal(0, 6, (500, 2)).astype(np.float32).tolist()
+    rows = [f"{x:{number_format}} {-y:{number_format}}" for x, y in values]
+    run(f"cluster t.{extension} {EPS_FLAGS} -o out.{extension}", create_text_cloud(extension, rows))
+    points = read_points(f"out.{extension}")
+    assert (points["x"].dtype, points["y"].dtype) == (np.float32, np.float32)
+
+
+@pytest.mark.parametrize("separator", ["\t", "  "])
+def test_text_pcd_of_an_old_version_with_any_spacing(run, separator):
+    content = create_text_cloud("pcd", [f"{x}{separator}0 " for x in POSITIONS])
+    content = content.replace(b"0.7", b".5").replace(b"VIEWPOINT 1 2 3 1 0 0 0\n", b"")
+    assert run(f"cluster t.pcd {EPS_FLAGS}", content).labels == LABELS
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "cause"),
+    [
+        ("t.pcd", b"VERSION 0.7", b"VERSION .5", "VERSION: Input should be '.7'"),
+        ("t.pcd", b"COUNT 1 1 1 1", b"COUNT 1 1 1 0", "COUNT: Input should be greater than 0"),
+        ("t.ply", b"element", "comment café\nelement".encode(), "non-ASCII characters"),
+        ("t.ply", b"ply\n", b"ply \n", "a space after 'ply'"),
+    ],
+)
+def test_unsupported_header_is_named(run, path, old, new, cause):
+    content = write_cloud(path, "binary").replace(old, new, 1)
+    error_line = run(f"cluster {path} {FLAGS}", content).error_line
+    assert cause in error_line
+    assert "damaged" not in error_line

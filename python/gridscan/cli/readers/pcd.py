@@ -6,14 +6,14 @@ from typing import BinaryIO
 
 import numpy as np
 import pydantic
-from pypcd4.pypcd4 import Encoding, PointCloud
+from pypcd4.pypcd4 import Encoding, MetaData, PointCloud
 
 from gridscan.cli import _formats
-from gridscan.cli._errors import translate_read_errors
+from gridscan.cli._errors import CliError, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
 from gridscan.cli.readers.base import Array, LabelledRows
-from gridscan.cli.readers.point_cloud import PointCloudReader
+from gridscan.cli.readers.point_cloud import PointCloudReader, narrow_to_float32
 from gridscan.cli.writers.pcd import write_pcd
 
 _PADDING_PREFIX = "#"  # of the names that pypcd4 generates for the fields named "_"
@@ -28,7 +28,7 @@ class PcdReader(PointCloudReader):
             cloud = _read_cloud(options.input)
             super().__init__(options, _split_fields(cloud))
         self._metadata = cloud.metadata
-        # Text may have more digits than its declared type.
+        # Text would become binary.
         self.is_rewrite_lossless = cloud.metadata.data is not Encoding.ASCII
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
@@ -39,15 +39,48 @@ class PcdReader(PointCloudReader):
 
 def _read_cloud(path: str) -> PointCloud:
     try:
-        with warnings.catch_warnings(action="ignore"):  # numpy warns of a file without rows.
-            cloud = PointCloud.from_path(path)
+        with open(path, "rb") as file:
+            metadata = _read_header(file)
+            if metadata.data is Encoding.ASCII:
+                cloud = PointCloud(metadata, _read_text_points(file, metadata))
+            else:
+                cloud = PointCloud.from_path(path)
     except pydantic.ValidationError as error:
-        entries = dict.fromkeys(str(it["loc"][0]).upper() for it in error.errors())
-        raise ValueError(f"its header has no valid {', '.join(entries)}") from error
-    cloud.pc_data = np.atleast_1d(cloud.pc_data)
+        problems = (f"{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors())
+        raise CliError(
+            f"cannot read {path}, since pypcd4 does not support its header "
+            f"({'; '.join(problems)}): save it again with PCL"
+        ) from error
     if len(cloud.pc_data) != cloud.points:
         raise ValueError(f"it declares {cloud.points:,} points, but has {len(cloud.pc_data):,}")
     return cloud
+
+
+def _read_header(file: BinaryIO) -> MetaData:
+    lines = []
+    for line in file:
+        # pypcd4 requires version 0.7, but text data is the same in every version.
+        if not line.startswith(b"VERSION"):
+            lines.append(line.decode(errors="replace").strip())
+        if line.lstrip().startswith(b"DATA"):
+            return MetaData.parse_header(lines)
+    raise ValueError("its header has no DATA line")
+
+
+def _read_text_points(file: BinaryIO, metadata: MetaData) -> Array:
+    """pypcd4 would round to float32, and accept only one space between values."""
+    declared = metadata.build_dtype()
+    names = declared.names or ()
+    dtype = [
+        (name, np.float64 if declared[name] == np.float32 else declared[name]) for name in names
+    ]
+    with warnings.catch_warnings(action="ignore"):  # numpy warns of a file without rows.
+        points = np.loadtxt(file, dtype, ndmin=1)
+    columns = [
+        narrow_to_float32(points[name]) if declared[name] == np.float32 else points[name]
+        for name in names
+    ]
+    return np.asarray(np.rec.fromarrays(columns, names=names))
 
 
 def _split_fields(cloud: PointCloud) -> dict[str, Array]:

@@ -8,6 +8,8 @@ from gridscan.cli import _columns
 from gridscan.cli._options import Options
 from gridscan.cli.readers.base import Array, ArrayReader
 
+_SIGNIFICANT_DIGIT_COUNTS = range(6, 16)  # float32 always keeps 6, and float64 keeps 15
+
 
 class PointCloudReader(ArrayReader):
     """Named fields, of which x, y and z are the coordinates."""
@@ -36,3 +38,23 @@ class PointCloudReader(ArrayReader):
         replaced = [self.names[index] for index in self.find_replaced_columns()]
         kept = {name: values for name, values in self._fields.items() if name not in replaced}
         return kept | {convert_field_name(self.options.label_column, kept): labels.astype(np.int32)}
+
+
+def narrow_to_float32(values: Array) -> Array:
+    """Convert numbers that were parsed as float64, unless their text has more digits than float32.
+
+    Writers often declare float32 for text such as 4879000.12, which it would round to 4879000.
+    """
+    with np.errstate(all="ignore"):
+        narrowed = values.astype(np.float32)
+        is_rounded = np.isfinite(values) & (narrowed != values)
+        parsed, rounded = values[is_rounded], narrowed[is_rounded]
+        exponents = np.floor(np.log10(abs(parsed)))
+        is_reproduced = np.zeros(len(parsed), bool)
+        for digit_count in _SIGNIFICANT_DIGIT_COUNTS:
+            scales = 10 ** (digit_count - 1 - exponents)
+            # Printed with `digit_count` digits, a float32 is off by half of the last one at most.
+            digits = np.rint(parsed * scales)
+            has_digit_count = np.isclose(parsed * scales, digits, rtol=1e-14, atol=0)
+            is_reproduced |= has_digit_count & (abs(rounded * scales - digits) <= 0.5001)
+    return narrowed if is_reproduced.all() else values
