@@ -1,14 +1,42 @@
 """Output files that are written completely or not at all."""
 
+import errno
+import io
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Buffer, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from gridscan.cli._errors import CliError, UsageError
 from gridscan.cli._formats import STANDARD_STREAM
+
+_NO_SPACE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _CheckedFile(io.FileIO):
+    """A file whose write errors no library can lose.
+
+    Given a descriptor, Pillow's encoders ignore a short write. lazrs discards the errno.
+    """
+
+    write_error: OSError | None = None
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+    def write(self, data: Buffer, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.write_error = error
+            raise
+
+    def sync(self) -> None:
+        """Flush to the device: a network file system reports a full disk only then."""
+        os.fsync(super().fileno())
 
 
 class AtomicFiles:
@@ -37,13 +65,28 @@ class AtomicFiles:
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
         """Open the file that receives the contents of a reserved `path`."""
-        with _translate_write_errors(path):
-            if path == STANDARD_STREAM:
+        if path == STANDARD_STREAM:
+            with _translate_write_errors(path):
                 yield sys.stdout.buffer
                 sys.stdout.buffer.flush()
-            else:
-                with open(self._temporary_paths.get(path, path), "wb") as file:
-                    yield file
+            return
+        with (
+            _translate_write_errors(path),
+            _CheckedFile(self._temporary_paths.get(path, path), "w") as raw_file,
+            io.BufferedWriter(raw_file) as file,
+        ):
+            try:
+                yield file
+            except OSError as error:
+                if raw_file.write_error is None and error.errno in _NO_SPACE_ERRNOS:
+                    error.strerror = f"{error.strerror} in {tempfile.gettempdir()}, see TMPDIR"
+                raise
+            finally:
+                if raw_file.write_error is not None:
+                    raise raw_file.write_error
+            file.flush()
+            if path in self._temporary_paths:
+                raw_file.sync()
 
     def remove_on_commit(self, path: str) -> None:
         """Schedule the removal of `path`, which would contradict the new files if it exists."""
@@ -100,8 +143,10 @@ def _translate_write_errors(path: str) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (OSError, RuntimeError, ValueError) as error:  # The last two: a format's limits.
+    except (OSError, RuntimeError, ValueError) as error:  # Writers raise the last two.
         cause = getattr(error, "strerror", None) or error
+        if getattr(error, "errno", None) in _NO_SPACE_ERRNOS:
+            cause = f"the disk is full, or a size limit is reached ({cause})"
         raise CliError(f"cannot write {_get_display_name(path)}: {cause}") from error
 
 

@@ -11,7 +11,6 @@ from gridscan._summary import unwrap_coordinates
 from gridscan._text import format_count
 from gridscan._validation.lat_lon import is_longitude_first
 from gridscan.cli import _formats
-from gridscan.cli._atomic_files import is_same_file
 from gridscan.cli._errors import CliError
 from gridscan.cli._formats import Format
 from gridscan.cli._geometry_column import decode_geometries, parse_crs
@@ -35,8 +34,7 @@ def build_labelled_features(reader: Reader, points: Points, path: str, labels: A
         features = Features(table.drop_columns(name), geometries, crs)
         if _formats.get_output_format(path) is Format.GEOPACKAGE:
             features = features._replace(geometry_name=name)
-    layer = reader.layer_name if is_same_file(path, reader.options.input) else None
-    return features._replace(layer=layer, id_name=reader.id_name, has_label_column=True)
+    return features._replace(id_name=reader.id_name, has_label_column=True)
 
 
 def build_cluster_features(

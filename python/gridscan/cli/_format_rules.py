@@ -52,5 +52,6 @@ def _validate_flags(options: Options, input_format: Format) -> None:
             formats_by_flag[flag].append(file_format)
     for flag, formats in formats_by_flag.items():
         if input_format not in formats and getattr(options, flag) is not None:
-            names = " and ".join(file_format.name.lower() for file_format in formats)
+            *others, last = (file_format.name.lower() for file_format in formats)
+            names = f"{', '.join(others)} and {last}" if others else last
             raise UsageError(f"--{flag.replace('_', '-')} is for {names} files only")

@@ -24,7 +24,7 @@ class FormatSpec:
     signature: bytes | None = None  # a regular expression for the start of a file
     reader: str  # "module:class" in the package `readers`
     writer: str | None = None  # "module:function" in `writers`, for a binary table format
-    gdal_driver: str | None = None
+    is_gis: bool = False  # whether a file is a set of layers with geometry
     flags: str = ""  # the fields of `Options` that apply only to the formats that list them
     is_table: bool = True  # whether the output can be a table without points
 
@@ -64,21 +64,40 @@ class Format(enum.Enum):
     GEOPACKAGE = FormatSpec(
         extensions=".gpkg",
         signature=rb"SQLite format 3\x00",
-        reader="gis:GisReader",
-        gdal_driver="GPKG",
+        reader="gis.geopackage:GeoPackageReader",
+        is_gis=True,
         flags="layer",
     )
     GEOJSON = FormatSpec(
         extensions=".geojson",
-        signature=rb"(\xef\xbb\xbf)?\s*\{",
-        reader="gis:GisReader",
-        gdal_driver="GeoJSON",
+        input_extensions=".json",
+        reader="gis.geojson:GeoJsonReader",
+        is_gis=True,
     )
     SHAPEFILE = FormatSpec(
         extensions=".shp",
+        input_extensions=".zip",
         signature=rb"\x00\x00\x27\x0a",
-        reader="gis:GisReader",
-        gdal_driver="ESRI Shapefile",
+        reader="gis.shapefile:ShapefileReader",
+        is_gis=True,
+        flags="encoding layer",
+    )
+    FLATGEOBUF = FormatSpec(
+        input_extensions=".fgb", signature=rb"fgb", reader="gis.reader:GisReader", is_gis=True
+    )
+    GPX = FormatSpec(
+        input_extensions=".gpx",
+        signature=rb".*<gpx\b",
+        reader="gis.reader:GpxReader",
+        is_gis=True,
+        flags="layer",
+    )
+    KML = FormatSpec(
+        input_extensions=".kml .kmz",
+        signature=rb".*<(\w+:)?kml\b|PK\x03\x04",
+        reader="gis.reader:GisReader",
+        is_gis=True,
+        flags="layer",
     )
     LAS = FormatSpec(
         extensions=".las .laz",
@@ -112,7 +131,7 @@ class Format(enum.Enum):
     )
 
 
-GIS_FORMATS = tuple(file_format for file_format in Format if file_format.value.gdal_driver)
+GIS_FORMATS = tuple(file_format for file_format in Format if file_format.value.is_gis)
 
 _OUTPUT_FORMATS = {
     extension: file_format

@@ -228,7 +228,7 @@ class Options:
         Section.TEXT, "N", "lines above the table", type=values.parse_line_count
     )
     encoding: str | None = _declare_flag(
-        Section.TEXT, "NAME", "such as cp1251 or shift_jis", type=values.parse_encoding
+        Section.TEXT, "NAME", "such as cp1251; also of a Shapefile", type=values.parse_encoding
     )
 
     sheet: str | None = _declare_flag(

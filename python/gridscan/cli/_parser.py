@@ -126,7 +126,8 @@ def _add_arguments(parser: _Parser, command: Command) -> None:
         "input",
         metavar="FILE",
         help="a text table (also compressed), a workbook, Parquet, Feather, .npy, GeoPackage, "
-        "GeoJSON, Shapefile, LAS, LAZ, PLY, PCD, KITTI .bin or an image; "
+        "GeoJSON, Shapefile, FlatGeobuf, GPX, KML, "
+        "LAS, LAZ, PLY, PCD, KITTI .bin or an image; "
         "- is text on standard input",
     )
     groups: dict[Section, Any] = {

@@ -182,6 +182,8 @@ class Run:
 
     def _converts_geometry(self, path: str) -> bool:
         """Whether the labelled output needs geometry in another form than the reader has."""
+        if self.reader.copies_geometry(path):
+            return False
         arrow_formats = (Format.PARQUET, Format.FEATHER)
         input_format = _formats.detect_input_format(self.options.input)
         if input_format in arrow_formats and _formats.get_output_format(path) in arrow_formats:

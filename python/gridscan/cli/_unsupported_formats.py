@@ -4,11 +4,11 @@ import re
 
 _EXTENSIONS = {
     "a workbook": ".numbers",
-    "an archive": ".zip .tar .tgz .7z .rar",
-    "a GIS file": ".shx .dbf .gdb .kml .kmz .gpx .fgb",
+    "an archive": ".tar .tgz .7z .rar",
+    "a GIS file": ".shx .dbf .gdb",
     "a point cloud or mesh": ".e57 .stl .glb",
     "a database": ".sqlite .sqlite3 .duckdb .mdb .accdb",
-    "a document": ".pdf .doc .docx .html .htm .xml .json .jsonl .ndjson",
+    "a document": ".pdf .doc .docx .html .htm .xml .jsonl .ndjson",
     "an image": ".svg .heic .heif .psd .exr .jxl .dcm",
     "a binary data file": ".npz .h5 .hdf5 .h5ad .nc .fits .orc .avro .zarr .pkl .pickle"
     " .safetensors .rds .rdata .sav .dta .sas7bdat",

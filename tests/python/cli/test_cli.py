@@ -278,7 +278,8 @@ def test_write_error_leaves_no_output(run, target):
     )
     assert (result.returncode, result.stderr) == (
         1,
-        f"gridscan: cannot write {target}: File too large\n",
+        f"gridscan: cannot write {target}: "
+        "the disk is full, or a size limit is reached (File too large)\n",
     )
     assert list(read_directory()) == ["t.csv"]
 

@@ -78,7 +78,9 @@ def test_column_name_that_resembles_a_signature_is_text(run, name):
     ("path", "content", "description"),
     [
         ("t.h5", b"\x89HDF\r\n", "a binary data file (.h5)"),
-        ("t.kml", b"<?xml?>", "a GIS file (.kml)"),
+        ("t.dbf", b"\x03", "a GIS file (.dbf)"),
+        ("t.json", b'[{"x": 1, "y": 2}]', "JSON that is not GeoJSON"),
+        ("t.zip", b"PK\5\6" + bytes(18), "an archive with no .shp"),
         ("t.jsonl", b'{"x": 1, "y": 2}', "a document (.jsonl)"),
         ("t.csv", b"PK\3\4\x14\0", "a ZIP archive"),
         ("t.dat", b"SQLite format 3\0", "an SQLite database"),

@@ -1,6 +1,7 @@
 """GeoPackage, GeoJSON, Shapefile and GeoParquet as input and output."""
 
 import json
+import re
 import subprocess
 import sys
 from functools import partial
@@ -56,6 +57,8 @@ def test_labels_attributes_and_crs_in_every_format(run, path, crs, extension):
     assert result.status == 0, result.err
     source, output, hulls = map(read_layer, (path, f"out.{extension}", f"hulls.{extension}"))
     assert output.pop("cluster").tolist() == EXPECTED_LABELS
+    if extension == "geojson":
+        source, crs = source.to_crs(4326), 4326
     assert output.crs.to_epsg() == hulls.crs.to_epsg() == crs
     assert output.to_wkb().equals(source.to_wkb())
     assert_shapes_cover_their_points(hulls, source, EXPECTED_LABELS)
@@ -199,7 +202,8 @@ def test_shapefile_is_replaced_whole_or_not_at_all(run):
     Path("out.qix").touch()
     contents = {path: path.read_bytes() for path in Path().iterdir()}
     long_text = TABLE.replace("\na", "\n" + "a" * 300)
-    assert "truncated" in run(f"cluster t.csv {EPS_FLAGS} -o out.shp", long_text).error_line
+    error_line = run(f"cluster t.csv {EPS_FLAGS} -o out.shp", long_text).error_line
+    assert re.search("cannot hold 'a+'..., in row 1 of the column 'name'", error_line)
     assert {path: path.read_bytes() for path in Path().iterdir() if path.stem != "t"} == contents
     assert run(f"cluster t.csv {EPS_FLAGS} -o out.shp", TABLE).status == 0
     assert {path.suffix for path in Path().glob("out.*")} == {".shp", ".shx", ".dbf", ".cpg"}

@@ -90,7 +90,6 @@ class Reader(ABC):
     is_rewrite_lossless = True  # whether output in the input's format preserves all its content
     excluded_rows: Array | None = None  # a mask of the rows that the format or `--where` excludes
     geometry: GeometryColumn | None = None
-    layer_name: str | None = None  # of a GeoPackage
     id_name: str | None = None  # the column of a GIS file's feature identifiers
 
     def __init__(self, options: Options, names: Sequence[str]) -> None:
@@ -136,6 +135,10 @@ class Reader(ABC):
     def uses_geometry(self) -> bool:
         """Whether `geometry` provides the coordinates."""
         return self.geometry is not None and not self.options.columns and self.options.lat is None
+
+    def copies_geometry(self, path: str) -> bool:
+        """Whether `write_labelled` writes the GIS file `path` from the input's own structure."""
+        return False
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
         """Write the labelled input to `file`, in the format that `path` names."""

@@ -1,8 +1,6 @@
 """Output of a table with geometry, in any format."""
 
-import json
-from pathlib import PurePath
-from typing import Any
+import io
 
 import pyarrow as pa
 import shapely
@@ -10,24 +8,35 @@ import shapely
 from gridscan.cli import _formats
 from gridscan.cli._atomic_files import AtomicFiles
 from gridscan.cli._formats import Format
+from gridscan.cli._geometry_column import GEO_KEY
 from gridscan.cli.writers import write_table
 from gridscan.cli.writers.feature_table import Features, find_unused_name
+from gridscan.cli.writers.metadata import SPARK_KEY
 
 
 def write_features(files: AtomicFiles, path: str, features: Features) -> None:
     """Write a GIS layer, GeoParquet or its Feather equivalent, or else a table with WKT."""
     output_format = _formats.get_output_format(path)
-    table = features.attributes.replace_schema_metadata(None)
+    table = features.attributes
     name = find_unused_name(features.geometry_name, table.column_names)
-    if output_format in _formats.GIS_FORMATS:
+    if output_format is Format.GEOJSON:
+        from gridscan.cli.writers import geojson
+
+        with files.open(path) as file:
+            return geojson.write_feature_table(file, path, features)
+    if output_format.value.is_gis:
         from gridscan.cli.writers.gis import write_layer
 
-        layer = features.layer or PurePath(path).stem
-        return write_layer(files, path, features._replace(geometry_name=name, layer=layer))
+        return write_layer(files, path, features._replace(geometry_name=name))
     index = table.num_columns - 1 if features.has_label_column else table.num_columns
     if output_format in (Format.PARQUET, Format.FEATHER):
-        table = table.add_column(index, name, features.encode_wkb())
-        table = table.replace_schema_metadata({"geo": json.dumps(_describe(features, name))})
+        geometry_table = _encode_geoparquet(features, name)
+        metadata = (table.schema.metadata or {}) | {
+            GEO_KEY: geometry_table.schema.metadata[GEO_KEY]
+        }
+        metadata.pop(SPARK_KEY, None)  # Spark would read only the columns that it lists.
+        table = table.add_column(index, name, geometry_table[name].cast(pa.binary()))
+        table = table.replace_schema_metadata(metadata)
     else:
         text = shapely.to_wkt(features.geometries, rounding_precision=-1)
         table = table.add_column(index, name, pa.array(text, pa.string()))
@@ -36,11 +45,13 @@ def write_features(files: AtomicFiles, path: str, features: Features) -> None:
         write_table(file, path, iter(table.to_batches() or [empty_batch]))
 
 
-def _describe(features: Features, geometry_name: str) -> dict[str, Any]:
-    """Return the GeoParquet metadata."""
-    column = {
-        "encoding": "WKB",
-        "geometry_types": features.list_geometry_types(),
-        "crs": None if features.crs is None else features.crs.to_json_dict(),
-    }
-    return {"version": "1.1.0", "primary_column": geometry_name, "columns": {geometry_name: column}}
+def _encode_geoparquet(features: Features, geometry_name: str) -> pa.Table:
+    """Let geopandas encode the geometry alone: pandas would change the types of the attributes."""
+    import geopandas
+
+    frame = geopandas.GeoDataFrame(
+        {geometry_name: features.geometries}, geometry=geometry_name, crs=features.crs
+    )
+    file = io.BytesIO()
+    frame.to_feather(file, index=False, compression="uncompressed", schema_version="1.1.0")
+    return pa.ipc.open_file(file.getbuffer()).read_all()

@@ -1,4 +1,4 @@
-"""Conversion of Arrow columns to the types that GDAL writes without loss."""
+"""Conversion of Arrow columns to the types that GDAL writes, and a check of what it wrote."""
 
 from contextlib import suppress
 
@@ -6,10 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridscan.cli import _pandas
+from gridscan.cli._errors import quote_text
 from gridscan.cli._formats import Format
 from gridscan.cli.writers.strings import convert_to_strings
 
 _MAX_SHAPEFILE_INTEGER = 10**17  # A wider field is read as a float.
+_SHAPEFILE_PRECISION = 1e-15  # A field has 15 decimals.
 
 
 def convert_attributes(table: pa.Table, output_format: Format) -> pa.Table:
@@ -22,14 +24,35 @@ def convert_attributes(table: pa.Table, output_format: Format) -> pa.Table:
     return table
 
 
+def validate_stored_column(name: str, expected: pa.ChunkedArray, stored: pa.ChunkedArray) -> None:
+    """Raise `ValueError` if `stored`, which is read from the output, differs from `expected`."""
+    if expected.type in (pa.json_(), pa.string()):
+        # A Shapefile pads text with spaces, and so has no empty text that is distinct from null.
+        expected, stored = (
+            pc.utf8_trim(column.cast(pa.string()).fill_null(""), " ")
+            for column in (expected, stored)
+        )
+    stored = stored.cast(expected.type)
+    is_equal = pc.equal(expected, stored)
+    if pa.types.is_floating(expected.type):
+        is_close = pc.less_equal(pc.abs(pc.subtract(expected, stored)), _SHAPEFILE_PRECISION)
+        is_equal = pc.or_(is_equal, pc.and_(is_close, pc.not_equal(stored, 0)))
+    is_equal = pc.coalesce(is_equal, pc.and_(expected.is_null(), stored.is_null()))
+    if (row := pc.index(is_equal, False).as_py()) >= 0:
+        raise ValueError(
+            f"the format cannot hold {quote_text(str(expected[row]))}, in row {row + 1} of the "
+            f"column {quote_text(name)}: write a .geoparquet"
+        )
+
+
 def _convert_column(column: pa.Array, output_format: Format) -> pa.Array:
     data_type, types = column.type, pa.types
     if types.is_dictionary(data_type):
         return _convert_column(column.dictionary_decode(), output_format)
+    if types.is_float16(data_type):
+        return _convert_column(column.cast(pa.float32()), output_format)
     if types.is_floating(data_type):
         return pc.if_else(pc.is_nan(column), None, column)
-    if types.is_nested(data_type) and output_format is Format.GEOJSON:
-        return convert_to_strings(column).cast(pa.json_())  # GDAL would flatten a struct.
     with suppress(pa.ArrowInvalid):
         if types.is_integer(data_type):
             integers = column.cast(pa.int64())
@@ -42,7 +65,8 @@ def _convert_column(column: pa.Array, output_format: Format) -> pa.Array:
             return column.cast(pa.timestamp("ms"))
         if types.is_timestamp(data_type) and output_format is not Format.SHAPEFILE:
             return column.cast(pa.timestamp("ms", "UTC"))
-    is_native = data_type in (pa.bool_(), pa.date32(), pa.json_()) or (
-        data_type in (pa.binary(), pa.large_binary()) and output_format is Format.GEOPACKAGE
+    is_native = data_type in (pa.bool_(), pa.date32()) or (
+        data_type in (pa.binary(), pa.large_binary(), pa.json_())
+        and output_format is Format.GEOPACKAGE
     )
     return column if is_native else convert_to_strings(column)

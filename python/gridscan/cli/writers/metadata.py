@@ -8,6 +8,8 @@ import pyarrow as pa
 from gridscan.cli import _pandas
 from gridscan.cli._errors import CliError
 
+SPARK_KEY = b"org.apache.spark.sql.parquet.row.metadata"
+
 
 def update_column_metadata(schema: pa.Schema) -> dict[bytes, bytes]:
     """Return the metadata of `schema`, whose last column is new and may replace others."""
@@ -38,6 +40,6 @@ def _describe_for_spark(description: dict[str, Any], schema: pa.Schema) -> None:
 
 _UPDATERS = {
     b"pandas": _pandas.describe_label_column,
-    b"org.apache.spark.sql.parquet.row.metadata": _describe_for_spark,
+    SPARK_KEY: _describe_for_spark,
 }
 COLUMN_METADATA_KEYS = _UPDATERS.keys()

@@ -73,8 +73,8 @@ def write_workbook(file: BinaryIO, names: Sequence[str], rows: Iterable[Sequence
         _write_sheet(workbook, chain([names], rows))
         try:
             workbook.close()
-        except xlsxwriter.exceptions.XlsxFileError as error:
-            raise OSError(str(error)) from error
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError, with its errno
     file.write(archive.getbuffer())
 
 

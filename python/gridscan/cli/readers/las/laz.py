@@ -40,14 +40,11 @@ def compress_points(
     file: BinaryIO, parameters: bytes, point_chunks: Iterable[NDArray[np.uint8]]
 ) -> None:
     """Write the compressed points and their chunk table, and seek to the end."""
-    try:
-        compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(parameters))
-        compressor.reserve_offset_to_chunk_table()
-        for chunk in point_chunks:
-            compressor.compress_many(chunk.ravel())
-        compressor.done()
-    except lazrs.LazrsError as error:  # lazrs does not pass on the errno.
-        raise OSError(f"{error}; is the disk full?") from error
+    compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(parameters))
+    compressor.reserve_offset_to_chunk_table()
+    for chunk in point_chunks:
+        compressor.compress_many(chunk.ravel())
+    compressor.done()
     file.seek(0, io.SEEK_END)
 
 

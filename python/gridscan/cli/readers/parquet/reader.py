@@ -14,7 +14,7 @@ from gridscan.cli._errors import CliError, quote_text, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
 from gridscan.cli.readers.base import LabelledRows
-from gridscan.cli.readers.parquet import directory, types
+from gridscan.cli.readers.parquet import directory, geo_metadata, types
 from gridscan.cli.readers.typed import TypedTableReader
 from gridscan.cli.writers.metadata import COLUMN_METADATA_KEYS
 from gridscan.cli.writers.parquet import write_parquet
@@ -37,6 +37,9 @@ class ParquetReader(TypedTableReader):
         if self._has_int96_beyond_nanosecond_range():
             self._int96_unit = "us"
             self._footers, self._file_schemas = self._read_footers()
+        if len(self._paths) > 1:
+            geo_metadata.validate_common_crs(self._paths, self._file_schemas)
+            self._file_schemas = geo_metadata.merge_geo_metadata(self._file_schemas)
         super().__init__(options, self._merge_schemas(options.input))
 
     def get_key_names(self) -> set[str]:

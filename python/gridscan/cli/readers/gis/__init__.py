@@ -1,0 +1,1 @@
+"""GIS formats, which GDAL reads through pyogrio."""
