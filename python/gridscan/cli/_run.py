@@ -19,6 +19,7 @@ from gridscan.cli._options import Options
 from gridscan.cli._progress_bar import ProgressBar, open_progress_bar
 from gridscan.cli.readers import open_reader
 from gridscan.cli.readers.base import Array, Frame, LabelledRows, Points, Reader
+from gridscan.cli.readers.points import read_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -219,7 +220,7 @@ def open_run(options: Options, *, writes_labels: bool) -> Iterator[Run]:
                 raise CliError(
                     f"{path} is the input, and overwriting it would lose data: use another path"
                 )
-        points = reader.read_points()
+        points = read_points(reader)
         progress_bar.start_stage("clustering")
         yield Run(options, reader, points, files, progress_bar)
 
