@@ -18,7 +18,9 @@ from gridscan.cli._parser import parse_options
 # A shell reports 128 + the signal number for a process that a signal terminates.
 _SIGNAL_STATUS_BASE = 128
 _BROKEN_PIPE_STATUS = 141  # Windows has no signal.SIGPIPE
-_TERMINATION_SIGNALS = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+_TERMINATION_SIGNALS = [
+    member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP", "SIGQUIT")
+]
 _GC_THRESHOLD = 200_000  # allocations: more than the imports make, so that they run no collection
 _EXTRA_BY_MODULE = {"plyfile": "ply", "pyogrio": "geo", "pyproj": "geo", "shapely": "geo"}
 

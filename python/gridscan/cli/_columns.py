@@ -16,7 +16,8 @@ _NUMBER_RANGE = re.compile(r"([0-9]+)(?:-([0-9]+))?")
 _IDENTIFIER_NAME = re.compile(
     r"|(.* )?id|fid|objectid|index.*|unnamed.*|row|no|label|class|cluster"
 )
-_IDENTIFIER_SUFFIXES = ("id", "key", "code", "zip", "number")  # CustomerID, but also centroid
+# Suffixes that may mark an identifier, as in "CustomerID", or may not, as in "centroid".
+_IDENTIFIER_SUFFIXES = ("id", "key", "code", "zip", "number")
 
 
 def normalize_name(name: str) -> str:
@@ -114,7 +115,7 @@ def _is_longitude_name(name: str) -> bool:
 
 
 def resolve_part(names: Sequence[str], selector: str | None, noun: str, path: str) -> str:
-    """Resolve `--sheet` or `--layer`, as `noun` says, which is a name or a number, to a name."""
+    """Resolve `selector`, a name or a number, to one of `names`. `noun` is "sheet" or "layer"."""
     if selector is None:
         raise CliError(f"{path} has the {noun}s {format_names(names)}: select one with --{noun}")
     indices = find_by_name(names, selector) or parse_indices(selector, len(names))
@@ -155,14 +156,14 @@ def create_selection_error(names: Sequence[str]) -> CliError:
 def _find_xyz_columns(names: Sequence[str]) -> list[int]:
     """Find the columns named x, y and optionally z. Empty unless each name is unique."""
     x, y, z = (find_by_name([*map(normalize_name, names)], axis) for axis in "xyz")
-    return x + y + z if len(x) == len(y) == 1 >= len(z) else []
+    return x + y + z if len(x) == 1 and len(y) == 1 and len(z) <= 1 else []
 
 
 def _has_identifier_column(samples: Sequence[Sequence[float]]) -> bool:
     """Whether the first column is consecutive row numbers, or exactly one column is integers."""
-    first = samples[0]
-    is_consecutive = len(first) > 3 and all(b - a == 1 for a, b in pairwise(first))
-    has_one_integer_column = sum(all(value % 1 == 0 for value in it) for it in samples) == 1
+    first_column = samples[0]
+    is_consecutive = len(first_column) > 3 and all(b - a == 1 for a, b in pairwise(first_column))
+    has_one_integer_column = sum(all(value % 1 == 0 for value in sample) for sample in samples) == 1
     if len(samples) == 2:
         return is_consecutive and has_one_integer_column
     return is_consecutive or has_one_integer_column

@@ -32,7 +32,7 @@ def run_duplicates(options: Options) -> None:
                 **arguments,
             )
         run.progress_bar.start_stage("writing")
-        # A file has no row index to compare with, so a kept row gets -1 instead of its own.
+        # The API marks a kept row with its own index. The output has no index, so it uses -1.
         run.write_labelled(_DuplicateLabels(np.where(duplicates.keep, -1, duplicates.duplicate_of)))
     row_count, kept_count = len(duplicates.keep), int(np.count_nonzero(duplicates.keep))
     setting = run.format_eps(options.eps)

@@ -22,12 +22,12 @@ class UsageError(CliError):
 
 def print_message(message: str) -> None:
     """Print one line to standard error, with each control character replaced by a space."""
-    print("".join(c if c.isprintable() else " " for c in message).strip(), file=sys.stderr)
+    print("".join(char if char.isprintable() else " " for char in message).strip(), file=sys.stderr)
 
 
 def quote_text(text: str) -> str:
     """Quote `text` for a message, truncated to `_MAX_QUOTED_LENGTH` characters."""
-    return repr(text[:_MAX_QUOTED_LENGTH]) + "..." * (len(text) > _MAX_QUOTED_LENGTH)
+    return repr(text[:_MAX_QUOTED_LENGTH]) + ("..." if len(text) > _MAX_QUOTED_LENGTH else "")
 
 
 def format_number(number: float) -> str:

@@ -14,11 +14,13 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError
 from gridscan.cli._formats import Format
 from gridscan.cli._geometry_column import decode_geometries, parse_crs
-from gridscan.cli.readers.base import Array, Points, Reader
+from gridscan.cli.readers.base import Array, InputPoints, Reader
 from gridscan.cli.writers.feature_table import Features
 
 
-def build_labelled_features(reader: Reader, points: Points, path: str, labels: Array) -> Features:
+def build_labelled_features(
+    reader: Reader, points: InputPoints, path: str, labels: Array
+) -> Features:
     """Return the labelled input with its own geometry, or else with a point for each row."""
     typed = _formats.get_output_format(path) is not Format.TEXT
     table = pa.Table.from_batches(reader.iter_labelled_batches(labels, typed))
@@ -39,7 +41,7 @@ def build_labelled_features(reader: Reader, points: Points, path: str, labels: A
 
 def build_cluster_features(
     reader: Reader,
-    points: Points,
+    points: InputPoints,
     batch: pa.RecordBatch,
     labels: Array,
     summary: dict[str, Array],
@@ -55,7 +57,7 @@ def build_cluster_features(
     return Features(pa.table(batch), shapes, crs)
 
 
-def _get_coordinates(reader: Reader, points: Points) -> tuple[Array, CRS | None]:
+def _get_coordinates(reader: Reader, points: InputPoints) -> tuple[Array, CRS | None]:
     """Return x, y and any z of the clustered points, and their CRS."""
     options = reader.options
     if reader.geometry and points.geometry_xy is not None:

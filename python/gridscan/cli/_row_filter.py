@@ -214,11 +214,10 @@ def _evaluate_condition(condition: str, operands: dict[Span, pl.Series]) -> pl.S
     """Evaluate `condition`, with each span replaced by a column or a single value."""
     names = {span: f"operand {index}" for index, span in enumerate(operands, 1)}
     sql = replace_spans(condition, {span: f'"{name}"' for span, name in names.items()})
-    columns = [
-        pl.lit(values).first() if len(values) == 1 else pl.lit(values)
-        for values in operands.values()
-    ]
-    frame = pl.select(**dict(zip(names.values(), columns, strict=True)))
+    frame = pl.select(
+        (pl.lit(values).first() if len(values) == 1 else pl.lit(values)).alias(names[span])
+        for span, values in operands.items()
+    )
     try:
         # Unlike `select`, this broadcasts an aggregate to every row.
         return frame.with_columns(pl.sql_expr(f"({sql})").alias(""))[""]

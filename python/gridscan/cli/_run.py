@@ -18,7 +18,7 @@ from gridscan.cli._formats import STANDARD_STREAM, Format
 from gridscan.cli._options import Options
 from gridscan.cli._progress_bar import ProgressBar, open_progress_bar
 from gridscan.cli.readers import open_reader
-from gridscan.cli.readers.base import Array, Frame, LabelledRows, Points, Reader
+from gridscan.cli.readers.base import Array, InputPoints, LabelledRows, NamedColumns, Reader
 from gridscan.cli.readers.points import read_points
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Run:
 
     options: Options
     reader: Reader
-    points: Points
+    points: InputPoints
     files: AtomicFiles
     progress_bar: ProgressBar
 
@@ -44,7 +44,7 @@ class Run:
         """The argument `progress` of the API."""
         return self.progress_bar.update_stage if self.progress_bar.is_visible else False
 
-    def get_coordinates(self) -> Array | Frame:
+    def get_coordinates(self) -> Array | NamedColumns:
         """Return the argument `X`, with column names wherever the API uses them."""
         options, points = self.options, self.points
         if options.has_lat_lon:

@@ -48,7 +48,7 @@ class ColumnSelection(NamedTuple):
         return self.coordinates + ([] if self.weight is None else [self.weight])
 
 
-class Frame:
+class NamedColumns:
     """Named columns, each in its own dtype: the minimal frame protocol of `gridscan.cluster`."""
 
     def __init__(self, names: Sequence[str], arrays: Sequence[Array]) -> None:
@@ -59,22 +59,24 @@ class Frame:
         return self._arrays[name]
 
 
-class Points(NamedTuple):
+class InputPoints(NamedTuple):
     """The arguments of the API that come from the file."""
 
-    X: Array | Frame
+    X: Array | NamedColumns
     axes: list[str]
     weights: Array | None
-    groups: Frame | None
+    groups: NamedColumns | None
     geometry_xy: Array | None = None  # if the points are geometries: their coordinates as stored
     times: Array | pa.Array | pa.ChunkedArray | None = None
     eps_time: object = None
     priorities: Array | pa.Array | pa.ChunkedArray | None = None
 
-    def to_frame(self, names: Sequence[str]) -> Frame:
+    def to_frame(self, names: Sequence[str]) -> NamedColumns:
         """Return the columns of `X` under `names`. The API copies a frame, unlike a matrix."""
         X = self.X
-        return Frame(names, [X[name] for name in X.columns] if isinstance(X, Frame) else list(X.T))
+        return NamedColumns(
+            names, [X[name] for name in X.columns] if isinstance(X, NamedColumns) else list(X.T)
+        )
 
 
 class Reader(ABC):

@@ -32,7 +32,9 @@ def _resolve_flags(reader: Reader) -> ColumnSelection:
 
     def resolve_all(values: Sequence[str]) -> list[int]:
         selectors = _columns.split_selectors(values, names)
-        return [index for it in selectors for index in _columns.resolve_columns(names, it)]
+        return [
+            index for selector in selectors for index in _columns.resolve_columns(names, selector)
+        ]
 
     weight, time, priority = (
         None if selector is None else _columns.resolve_column(names, selector)

@@ -11,18 +11,18 @@ import pyarrow as pa
 from gridscan.cli._errors import CliError, UsageError, quote_text
 from gridscan.cli.readers.numbers import MISSING_VALUES
 
-# Years have four digits, because two leave both the century and the order of the fields open.
+# Only four-digit years are detected: with two digits, the century and field order are ambiguous.
 _DATE_FORMATS = (
-    *(it.join(("%Y", "%m", "%d")) for it in "-/."),
-    *(it.join(("%d", "%m", "%Y")) for it in "-/."),
-    *(it.join(("%m", "%d", "%Y")) for it in "-/."),
+    *(separator.join(("%Y", "%m", "%d")) for separator in "-/."),
+    *(separator.join(("%d", "%m", "%Y")) for separator in "-/."),
+    *(separator.join(("%m", "%d", "%Y")) for separator in "-/."),
     *("%d %B %Y", "%d-%B-%Y", "%B %d %Y"),
 )
 _CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p")
 _OFFSET_FORMAT = "%#z"  # Z, +01, +0100 or +01:00
 _NANOSECOND_YEARS = range(1678, 2262)
 
-type _Unit = Literal["us", "ns"]
+type _TimeUnit = Literal["us", "ns"]
 
 
 def parse_datetimes(name: str, column: pl.Series, time_format: str | None) -> tuple[pa.Array, str]:
@@ -40,43 +40,52 @@ def parse_datetimes(name: str, column: pl.Series, time_format: str | None) -> tu
         cells = _replace_decimal_commas(cells) if ",%f" in time_format else cells
         candidates = {time_format: [_convert_format(time_format)]}
 
-    parsed = {key: _parse_cells(cells, formats, "us") for key, formats in candidates.items()}
-    best = min(parsed, key=lambda key: parsed[key].null_count())
+    parsed = {
+        date_format: _parse_cells(cells, formats, "us")
+        for date_format, formats in candidates.items()
+    }
+    best_format = min(parsed, key=lambda date_format: parsed[date_format].null_count())
 
-    def describe_row(is_selected: pl.Series) -> str:
+    def describe_first_row(is_selected: pl.Series) -> str:
         row = int(is_selected.arg_true()[0])
         return f"row {row + 1} has {quote_text(original[row])} in the column {quote_text(name)}"
 
-    if (is_invalid := parsed[best].is_null() & cells.is_not_null()).any():
+    if (is_invalid := parsed[best_format].is_null() & cells.is_not_null()).any():
         if time_format is not None:
             problem = f"does not match --time-format {quote_text(time_format)}"
-        elif parsed[best].null_count() < len(cells):
+        elif parsed[best_format].null_count() < len(cells):
             problem = (
-                f"is invalid, or differs from other rows in its format ({best}) or in having a "
-                "UTC offset: correct it, or pass --time-format"
+                f"is invalid, or differs from other rows in its format ({best_format}) or in "
+                "having a UTC offset: correct it, or pass --time-format"
             )
         else:
             problem = (
                 "is not a date in a known format: pass --time-format, such as '%d/%m/%y %H:%M' or "
                 "%s for Unix time, or --eps-time without a unit for numbers"
             )
-        raise CliError(f"{describe_row(is_invalid)}, which {problem}")
-    for key, other in parsed.items():
-        if other.null_count() == cells.null_count() and (other != parsed[best]).any():
-            clock = _find_formats(cells.drop_nulls()[:1], candidates[best])[0].removeprefix(best)
+        raise CliError(f"{describe_first_row(is_invalid)}, which {problem}")
+    for date_format, other_times in parsed.items():
+        if (
+            other_times.null_count() == cells.null_count()
+            and (other_times != parsed[best_format]).any()
+        ):
+            clock = _find_formats(cells.drop_nulls()[:1], candidates[best_format])[0].removeprefix(
+                best_format
+            )
             raise CliError(
-                f"{describe_row(other != parsed[best])}, whose day and month could be swapped: "
-                f"pass --time-format '{best}{clock}' or '{key}{clock}'"
+                f"{describe_first_row(other_times != parsed[best_format])}, whose day and month "
+                f"could be swapped: pass --time-format '{best_format}{clock}' "
+                f"or '{date_format}{clock}'"
             )
     if not _has_match(cells, r":[0-9]{2}\.[0-9]{6}0*[1-9]"):
-        return parsed[best].to_arrow(), best
-    years = parsed[best].dt.year()
+        return parsed[best_format].to_arrow(), best_format
+    years = parsed[best_format].dt.year()
     if (overflows := ~years.is_between(_NANOSECOND_YEARS[0], _NANOSECOND_YEARS[-1])).any():
         raise CliError(
-            f"{describe_row(overflows)}, but times with nanoseconds must be within the years "
+            f"{describe_first_row(overflows)}, but times with nanoseconds must be within the years "
             f"{_NANOSECOND_YEARS[0]} to {_NANOSECOND_YEARS[-1]}"
         )
-    return _parse_cells(cells, candidates[best], "ns").to_arrow(), best
+    return _parse_cells(cells, candidates[best_format], "ns").to_arrow(), best_format
 
 
 def parse_times_of_day(column: pl.Series) -> pl.Series | None:
@@ -100,7 +109,7 @@ def _normalize_cells(cells: pl.Series) -> pl.Series:
 
 
 def _normalize_punctuation(cells: pl.Series) -> pl.Series:
-    """Rewrite the spellings that would otherwise multiply the formats."""
+    """Normalize commas, "T" and UTC names, so that fewer candidate formats are needed."""
     if _has_match(cells, ","):
         cells = _replace_decimal_commas(cells).str.replace_all(",", " ", literal=True)
     if _has_match(cells, "UTC|GMT"):
@@ -113,9 +122,13 @@ def _replace_decimal_commas(cells: pl.Series) -> pl.Series:
 
 
 def _list_formats(cells: pl.Series) -> dict[str, list[str]]:
-    """The formats that each date format occurs in. The first time decides if all have offsets."""
+    """Map each date format to its datetime formats, with offsets if the first cell has one."""
     has_offset = _has_match(cells.drop_nulls()[:1], r":[0-9]{2}.*([Zz]|UTC|GMT|[+-][0-9:]+)$")
-    clocks = [it + _OFFSET_FORMAT for it in _CLOCK_FORMATS] if has_offset else [*_CLOCK_FORMATS, ""]
+    clocks = (
+        [clock + _OFFSET_FORMAT for clock in _CLOCK_FORMATS]
+        if has_offset
+        else [*_CLOCK_FORMATS, ""]
+    )
     return {date: [date + clock for clock in clocks] for date in _DATE_FORMATS}
 
 
@@ -129,22 +142,24 @@ def _convert_format(time_format: str) -> str:
     return re.sub("[.,]%f", "%.f", time_format).replace("%z", _OFFSET_FORMAT)
 
 
-def _parse_cells(cells: pl.Series, formats: Sequence[str], unit: _Unit) -> pl.Series:
+def _parse_cells(cells: pl.Series, formats: Sequence[str], unit: _TimeUnit) -> pl.Series:
     """Parse with each of `formats` as needed, until a cell has none of them. The rest is null."""
     parsed = _apply_format(cells.clear(len(cells)), formats[0], unit)
     while (is_pending := parsed.is_null() & cells.is_not_null()).any():
         if not (matches := _find_formats(cells[int(is_pending.arg_max() or 0) :][:1], formats)):
             break
         parsed = parsed.fill_null(_apply_format(cells, matches[0], unit))
-        formats = [it for it in formats if it != matches[0]]
+        formats = [candidate for candidate in formats if candidate != matches[0]]
     return parsed
 
 
 def _find_formats(cell: pl.Series, formats: Sequence[str]) -> list[str]:
-    return [it for it in formats if not _apply_format(cell, it, "us").has_nulls()]
+    return [
+        candidate for candidate in formats if not _apply_format(cell, candidate, "us").has_nulls()
+    ]
 
 
-def _apply_format(cells: pl.Series, time_format: str, unit: _Unit) -> pl.Series:
+def _apply_format(cells: pl.Series, time_format: str, unit: _TimeUnit) -> pl.Series:
     try:
         with warnings.catch_warnings(action="error"):
             parsed = cells.str.to_datetime(time_format, time_unit=unit, strict=False, cache=False)

@@ -39,7 +39,7 @@ class NumberParser:
         self._has_digit_groups = decimal is not None
         # In a comma-separated file, "5 123" may be parts of the two cells "0,5 123,5".
         has_space_groups = decimal is not None or default_decimal_separator != "."
-        self._group_separators = UNAMBIGUOUS_GROUP_SEPARATORS + " " * has_space_groups
+        self._group_separators = UNAMBIGUOUS_GROUP_SEPARATORS + (" " if has_space_groups else "")
 
     def detect_decimal_separator(self, columns: Sequence[pa.Array]) -> None:
         """Set `decimal_separator` from these string columns, unless it is set or they lack one."""
@@ -90,7 +90,7 @@ class NumberParser:
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_VALUES)), None, cells)
         other_separator = _OTHER_SEPARATOR[self.decimal_separator or "."]
-        content = concatenate_strings(_to_strings(cells))
+        content = concatenate_strings(_get_valid_strings(cells))
         if pc.string_is_ascii(content).false_count:
             # NFKC would also turn the exponent of "10²" into a digit.
             is_fullwidth = pc.match_substring_regex(cells, f"^{_FULLWIDTH}+$")
@@ -119,7 +119,7 @@ class NumberParser:
         # Without a default, a point is ambiguous only in a column such as 987, 1.234.
         return any(
             all(
-                pc.match_substring_regex(_to_strings(column), pattern).true_count
+                pc.match_substring_regex(_get_valid_strings(column), pattern).true_count
                 for pattern in (r"\.", r"^\s*[+-]?[0-9]{1,3}\s*$")
             )
             for column in columns
@@ -152,5 +152,5 @@ def _filter_cells(cells: pa.Array | pa.ChunkedArray, pattern: str) -> pa.Array |
     return cells.filter(pc.match_substring_regex(cells, pattern))
 
 
-def _to_strings(cells: pa.Array) -> pa.Array:
+def _get_valid_strings(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.string()).drop_null()

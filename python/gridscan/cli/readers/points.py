@@ -11,8 +11,8 @@ from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.readers.base import (
     Array,
     ColumnSelection,
-    Frame,
-    Points,
+    InputPoints,
+    NamedColumns,
     Reader,
     generate_column_names,
 )
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gridscan.cli._row_filter import RowFilter
 
 
-def read_points(reader: Reader) -> Points:
+def read_points(reader: Reader) -> InputPoints:
     """Read the columns that the flags select."""
     selection = select_columns(reader)
     # Parsed first, so that an invalid condition fails before the file is read.
@@ -57,15 +57,15 @@ def read_points(reader: Reader) -> Points:
     # A common dtype could round large integers, which the API keeps exact in a frame.
     is_uniform = all(array.ndim == 1 and array.dtype == arrays[0].dtype for array in arrays)
     is_matrix = is_uniform and not is_masked(arrays[0])
-    X = np.column_stack(arrays) if is_matrix else Frame(axes, arrays)
-    frame = Frame(_get_unique_names(reader, selection.groups), groups) if groups else None
+    X = np.column_stack(arrays) if is_matrix else NamedColumns(axes, arrays)
+    frame = NamedColumns(_get_unique_names(reader, selection.groups), groups) if groups else None
     priorities = (
         None if selection.priority is None else _read_priorities(reader, selection.priority)
     )
     times, eps_time = (
         (None, None) if selection.time is None else _read_times(reader, selection.time)
     )
-    return Points(X, axes, weights, frame, geometry_xy, times, eps_time, priorities)
+    return InputPoints(X, axes, weights, frame, geometry_xy, times, eps_time, priorities)
 
 
 def _read_selection(reader: Reader, selection: ColumnSelection) -> tuple[list[Array], list[Array]]:

@@ -22,7 +22,8 @@ _SAMPLE_ROW_COUNT = 100
 class TypedTableReader(ArrowReader):
     """A subclass provides the schema and `read_batches`."""
 
-    prefers_xy_columns = True  # to the geometry, unless distances are in metres
+    # Whether columns named x and y take precedence over the geometry, unless `has_lat_lon` is set.
+    prefers_xy_columns = True
 
     def __init__(self, options: Options, schema: pa.Schema) -> None:
         super().__init__(options, schema.names)

@@ -17,7 +17,7 @@ def create_batch(names: Sequence[str], columns: Sequence[NDArray[Any]]) -> pa.Re
 
 def _convert_column(column: NDArray[Any]) -> pa.Array:
     """Convert to native byte order, with one level of lists for each axis after the first."""
-    if isinstance(column, pa.Array):  # zoned times
+    if isinstance(column, pa.Array):  # The summary holds zoned times as an Arrow array.
         return column
     array = pa.array(column.astype(column.dtype.newbyteorder("=")).ravel())
     for size in reversed(column.shape[1:]):

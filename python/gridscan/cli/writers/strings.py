@@ -1,6 +1,7 @@
 """Conversion of typed Arrow columns to the strings of a text table."""
 
 import json
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -38,8 +39,10 @@ def concatenate_strings(strings: pa.Array) -> pa.Array:
     return pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), "")
 
 
-def _format_values(values: list[Any], format_value: Any) -> pa.Array:
-    return pa.array([None if v is None else format_value(v) for v in values], pa.string())
+def _format_values(values: list[Any], format_value: Callable[[Any], str]) -> pa.Array:
+    return pa.array(
+        [None if value is None else format_value(value) for value in values], pa.string()
+    )
 
 
 def _format_json(value: object) -> str:

@@ -23,12 +23,7 @@ def create_summary_batch(
     names, columns = zip(*_split_group_keys(summary, group_names), strict=True)
     if _formats.get_output_format(path) is Format.TEXT:
         names = tuple(map(_escape_formula, names))
-        columns = tuple(
-            np.fromiter(map(_escape_formula, it), object)
-            if isinstance(it, np.ndarray) and it.dtype.kind in "OU"
-            else it
-            for it in columns
-        )
+        columns = tuple(map(_escape_column, columns))
     return create_batch(names, columns)
 
 
@@ -41,6 +36,11 @@ def _split_group_keys(
                 yield f"group_{group_name}", np.fromiter((key[index] for key in column), object)
         else:
             yield name, column
+
+
+def _escape_column(column: NDArray[Any]) -> NDArray[Any]:
+    has_text = isinstance(column, np.ndarray) and column.dtype.kind in "OU"
+    return np.fromiter(map(_escape_formula, column), object) if has_text else column
 
 
 def _escape_formula(value: Any) -> Any:

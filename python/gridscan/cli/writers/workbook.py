@@ -20,7 +20,7 @@ from gridscan.cli.writers.strings import convert_to_strings
 
 _MAX_ROW_COUNT, _MAX_COLUMN_COUNT, _MAX_TEXT_LENGTH = 2**20, 2**14, 2**15 - 1
 _MAX_INTEGER = 10**15  # Excel keeps 15 digits.
-_FIRST_EXACT_YEAR = 1901  # Excel has no earlier dates than 1900, which it takes for a leap year.
+_FIRST_EXACT_YEAR = 1901  # Excel's dates start in 1900, which it treats as a leap year.
 _NUMBER_FORMATS = {
     datetime: "yyyy-mm-dd hh:mm:ss",
     date: "yyyy-mm-dd",
@@ -81,7 +81,10 @@ def write_workbook(file: BinaryIO, names: Sequence[str], rows: Iterable[Sequence
 def _write_sheet(workbook: xlsxwriter.Workbook, rows: Iterable[Sequence[Any]]) -> None:
     sheet = workbook.add_worksheet()
     sheet.freeze_panes(1, 0)
-    formats = {key: workbook.add_format({"num_format": it}) for key, it in _NUMBER_FORMATS.items()}
+    formats = {
+        key: workbook.add_format({"num_format": pattern})
+        for key, pattern in _NUMBER_FORMATS.items()
+    }
     for row, cells in enumerate(rows):
         if row == _MAX_ROW_COUNT:
             raise ValueError(f"a sheet has at most {_MAX_ROW_COUNT:,} rows: write a .parquet")
@@ -95,7 +98,7 @@ def _write_sheet(workbook: xlsxwriter.Workbook, rows: Iterable[Sequence[Any]]) -
                 sheet.write_boolean(row, column, cell)
             elif cell_type in formats and getattr(cell, "year", math.inf) >= _FIRST_EXACT_YEAR:
                 sheet.write_datetime(row, column, cell, formats[cell_type])
-                sheet.set_column(column, column, len(_NUMBER_FORMATS[datetime]))  # else "####"
+                sheet.set_column(column, column, len(_NUMBER_FORMATS[datetime]))  # avoids "####"
             elif cell is not None and cell == cell and cell != "":
                 _write_text(sheet, row, column, str(cell))
 

@@ -62,7 +62,7 @@ class TextFile:
     def get_byte_offset(self, line_index: int) -> int:
         """Return the offset of a line's first byte, which is after any byte-order mark."""
         if line_index == 0:
-            return len(codecs.BOM_UTF8) * self.has_byte_order_mark
+            return len(codecs.BOM_UTF8) if self.has_byte_order_mark else 0
         with open(self.path, encoding="latin-1", newline="") as file:  # one character per byte
             return sum(map(len, islice(file, line_index)))
 
@@ -86,7 +86,7 @@ class TextFile:
     def replace_lines(self, lines: Iterable[bytes]) -> None:
         """Read from a temporary file with these `lines` from now on."""
         with self._replace_with_copy() as copy:
-            copy.write(codecs.BOM_UTF8 * self.has_byte_order_mark)
+            copy.write(codecs.BOM_UTF8 if self.has_byte_order_mark else b"")
             copy.writelines(lines)
 
     def create_encoding_error(self) -> CliError:

@@ -22,7 +22,7 @@ from gridscan.cli.readers.text.cells import (
     is_units_row,
     sample_column,
 )
-from gridscan.cli.readers.text.syntax import Row, Syntax
+from gridscan.cli.readers.text.syntax import Syntax, TextRow
 
 _TOTALS_LABELS = ("total", "totals", "grand total", "sum")
 
@@ -30,9 +30,9 @@ _TOTALS_LABELS = ("total", "totals", "grand total", "sum")
 class Layout(NamedTuple):
     """The structure of a text table."""
 
-    title_rows: list[Row]  # everything above the table
-    header: Row | None
-    units: Row | None
+    title_rows: list[TextRow]  # everything above the table
+    header: TextRow | None
+    units: TextRow | None
     has_row_names: bool  # R's convention: the header has no cell for the first column
     first_line: int  # the index of the table's first line, header included
     first_data_line: int
@@ -63,7 +63,8 @@ class Layout(NamedTuple):
 def detect_layout(lines: Sequence[str], syntax: Syntax, options: Options) -> Layout | None:
     """Detect the layout of a file that starts with `lines`. None if they hold no cell."""
     skipped_rows = [
-        Row([line], index, index + 1) for index, line in enumerate(lines[: options.skip_rows or 0])
+        TextRow([line], index, index + 1)
+        for index, line in enumerate(lines[: options.skip_rows or 0])
     ]
     lines = ["\n"] * len(skipped_rows) + list(lines[len(skipped_rows) :])
     rows = [row for row in syntax.split_rows(lines) if not row.is_empty]
@@ -109,7 +110,7 @@ def validate_no_totals_row(last_row: Sequence[str], column: NDArray[Any]) -> Non
 
 
 def _find_row_names_header(
-    rows: Sequence[Row], lines: Sequence[str], options: Options
+    rows: Sequence[TextRow], lines: Sequence[str], options: Options
 ) -> int | None:
     """Find the header of R's `write.table`, which has one cell fewer than each data row."""
     start = next((index for index, row in enumerate(rows) if not is_comment(row.cells[0])), 0)
@@ -135,7 +136,9 @@ def _find_row_names_header(
     return start if (are_quoted and is_unique) or are_row_numbers else None
 
 
-def _find_table_start(rows: Sequence[Row], syntax: Syntax, options: Options) -> tuple[int, bool]:
+def _find_table_start(
+    rows: Sequence[TextRow], syntax: Syntax, options: Options
+) -> tuple[int, bool]:
     """Find the index of the table's first row, and whether that row is a header."""
     start_rows = rows if options.skip_rows is None else rows[:1]
     if options.header is not False:
@@ -147,10 +150,10 @@ def _find_table_start(rows: Sequence[Row], syntax: Syntax, options: Options) -> 
     cell_count = _find_modal_cell_count(uncommented_rows)
     numeric_indices = _find_numeric_columns(uncommented_rows)
 
-    def get_numeric_cells(row: Row) -> list[str]:
+    def get_numeric_cells(row: TextRow) -> list[str]:
         return [row.cells[index] for index in numeric_indices if index < len(row.cells)]
 
-    def is_point(row: Row) -> bool:
+    def is_point(row: TextRow) -> bool:
         is_complete = len(row.cells) == cell_count and bool(numeric_indices)
         return is_complete and all(map(is_number, get_numeric_cells(row)))
 
@@ -178,7 +181,7 @@ def _find_table_start(rows: Sequence[Row], syntax: Syntax, options: Options) -> 
     return rows.index(header if has_header else candidates[0]), has_header
 
 
-def _has_selected_names(row: Row, options: Options) -> bool:
+def _has_selected_names(row: TextRow, options: Options) -> bool:
     """Whether the flags select columns by name, and `row` has all of those names."""
     selectors = [
         *_columns.split_selectors([*options.columns, *options.group], row.cells),
@@ -193,8 +196,8 @@ def _has_selected_names(row: Row, options: Options) -> bool:
 
 
 def _find_ragged_header(
-    leading_rows: Sequence[Row], rows: Sequence[Row], cell_count: int
-) -> list[Row]:
+    leading_rows: Sequence[TextRow], rows: Sequence[TextRow], cell_count: int
+) -> list[TextRow]:
     """Find a header that differs from `cell_count` only by the data rows' trailing empty cells."""
     text_rows = [row for row in leading_rows if not any(map(is_number, row.cells))]
     used_count = max(_count_used_cells(row) for row in rows if len(row.cells) == cell_count)
@@ -205,37 +208,37 @@ def _find_ragged_header(
     ]
 
 
-def _has_units_row(rows: Sequence[Row], options: Options) -> bool:
+def _has_units_row(rows: Sequence[TextRow], options: Options) -> bool:
     """Whether the first of the `rows` below the header holds units."""
     if not rows or options.units_row is not None:
         return bool(rows and options.units_row)
     return is_units_row(rows[0].cells, _find_numeric_columns(rows[1:]))
 
 
-def _find_modal_cell_count(rows: Sequence[Row]) -> int:
+def _find_modal_cell_count(rows: Sequence[TextRow]) -> int:
     """Find the most frequent cell count. Later rows win a tie, because titles come first."""
     counts = Counter(len(row.cells) for row in reversed(rows))
     return max(counts, key=counts.__getitem__, default=0)
 
 
-def _find_numeric_columns(rows: Sequence[Row]) -> list[int]:
+def _find_numeric_columns(rows: Sequence[TextRow]) -> list[int]:
     cell_count = _find_modal_cell_count(rows)
     columns = zip(*(row.cells for row in rows if len(row.cells) == cell_count), strict=True)
     return [index for index, cells in enumerate(columns) if sample_column(cells) is not None]
 
 
-def _count_used_cells(row: Row) -> int:
+def _count_used_cells(row: TextRow) -> int:
     """Count the cells up to the last non-empty one."""
     return max(index + 1 for index, cell in enumerate(row.cells) if cell.strip())
 
 
-def _is_padded_title(row: Row) -> bool:
+def _is_padded_title(row: TextRow) -> bool:
     """Whether `row` is a title as a spreadsheet saves it: one text cell, then empty cells."""
     return is_text(row.cells[0]) and len(row.cells) > _count_used_cells(row) == 1
 
 
 def _validate_title_rows(
-    title_rows: Sequence[Row], first_row: Row, has_header: bool, options: Options
+    title_rows: Sequence[TextRow], first_row: TextRow, has_header: bool, options: Options
 ) -> None:
     """Reject a title row that may be a damaged or incomplete data row."""
     for row in title_rows:
@@ -256,7 +259,7 @@ def _validate_title_rows(
             )
 
 
-def _validate_not_default_names(row: Row) -> None:
+def _validate_not_default_names(row: TextRow) -> None:
     """Reject a first row whose numbers are 0, 1, ..., as pandas names unnamed columns."""
     numbers = [cell.strip() for cell in row.cells if is_number(cell)]
     is_sequence = numbers == [str(index) for index in range(len(numbers))]
@@ -264,7 +267,7 @@ def _validate_not_default_names(row: Row) -> None:
         raise _create_header_error(row)
 
 
-def _create_header_error(row: Row) -> CliError:
+def _create_header_error(row: TextRow) -> CliError:
     return CliError(
         f"line {row.start + 1}, {quote_text(' '.join(row.cells))}, may be column names or a point: "
         "pass --header or --no-header"

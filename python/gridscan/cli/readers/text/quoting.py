@@ -49,10 +49,11 @@ def validate_quotes(
     """Reject malformed quotes and, without `quotes_flag`, quotes that may enclose several cells."""
     start = file.get_byte_offset(first_line)
     separators = _get_separator_class(syntax)
-    # In TSV an enclosed tab is enough for an ambiguity. Elsewhere it also takes a line terminator.
+    # A quoted cell is ambiguous if it has a separator and, except in TSV, a line terminator.
     exclusions = [separators] if syntax.separator == "\t" else [separators, r"\r\n"]
+    padding = " *" if syntax.is_padded else ""
     quoted_cell = re.compile(
-        rf'(?<![^{separators}\r\n]){" *" * syntax.is_padded}"(?:[^"]++|"")*+'
+        rf'(?<![^{separators}\r\n]){padding}"(?:[^"]++|"")*+'
         rf'(?P<closing>" *?(?![^{separators}\r\n]))?'.encode()
     )
     exclusion_patterns = [re.compile(f"[{characters}]".encode()) for characters in exclusions]
@@ -86,9 +87,9 @@ def _is_well_formed(content: mmap.mmap, start: int, syntax: Syntax, *exclusions:
     if content.find(b'"', start) < 0:
         return True
     boundary = rf"{_get_separator_class(syntax)}\r\n"
-    padding = " " * syntax.is_padded
+    padding, space = (" *", " ") if syntax.is_padded else ("", "")
     quoted = "|".join(rf'"(?:[^"{characters}]|"")*" *' for characters in exclusions)
-    cell = rf'{" *" * syntax.is_padded}(?:{quoted}|[^"{padding}{boundary}][^{boundary}]*)?'
+    cell = rf'{padding}(?:{quoted}|[^"{space}{boundary}][^{boundary}]*)?'
     # The file is one binary value, which RE2 matches in linear time without a copy.
     offsets = pa.array([start, len(content)], pa.int64()).buffers()[1]
     value = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])

@@ -29,13 +29,13 @@ from gridscan.cli.readers.text.file import TextFile
 from gridscan.cli.readers.text.layout import detect_layout, validate_no_totals_row
 from gridscan.cli.readers.text.normalization import has_significant_padding, normalize_rows
 from gridscan.cli.readers.text.quoting import Quoting, detect_quoting, validate_quotes
-from gridscan.cli.readers.text.syntax import Row, detect_syntax
+from gridscan.cli.readers.text.syntax import TextRow, detect_syntax
 from gridscan.cli.writers.text import write_in_dialect
 
 _DECIMAL_SEPARATOR_BY_CELL_SEPARATOR = {",": ".", SPACES: ".", ";": ","}
-# pyarrow buffers dozens of blocks, and a row must fit in one.
+# In bytes. Small blocks save memory, as pyarrow buffers dozens, but a row must fit in one block.
 _MIN_BLOCK_SIZE, _MAX_BLOCK_SIZE = 2**20, 2**30
-# Each column of each block costs several Python calls.
+# Wide tables get larger blocks, because each column of each block costs several Python calls.
 _BLOCK_SIZE_PER_COLUMN = 4096
 
 
@@ -160,7 +160,7 @@ class TextReader(ArrowReader):
         """Return the header and the units row as the input has them, with the label column."""
         layout, replaced = self._layout, self.find_replaced_columns()
 
-        def split_row(row: Row) -> list[str]:
+        def split_row(row: TextRow) -> list[str]:
             return next(self._raw_syntax.split_rows(self._head[row.start : row.end])).cells
 
         def drop_replaced(cells: list[str]) -> list[str]:
@@ -216,11 +216,14 @@ class TextReader(ArrowReader):
 
     def _drop_empty_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         # Unparsed quotes must not change which rows are empty.
-        is_unparsed = self._quoting is Quoting.REDUNDANT and not self._parses_quotes
-        if pc.min(pc.binary_length(batch.column(0))).as_py() > len('""') * is_unparsed:
+        has_raw_quotes = self._quoting is Quoting.REDUNDANT and not self._parses_quotes
+        empty_cell = '""' if has_raw_quotes else ""
+        if pc.min(pc.binary_length(batch.column(0))).as_py() > len(empty_cell):
             return batch
-        characters = " \t\N{NO-BREAK SPACE}" + '"' * is_unparsed
-        is_non_empty = (pc.not_equal(pc.utf8_trim(it, characters), "") for it in batch.columns)
+        characters = " \t\N{NO-BREAK SPACE}" + empty_cell
+        is_non_empty = (
+            pc.not_equal(pc.utf8_trim(cells, characters), "") for cells in batch.columns
+        )
         kept = batch.filter(reduce(pc.or_, is_non_empty))
         self._empty_row_count += len(batch) - len(kept)
         return kept

@@ -14,7 +14,7 @@ _SEPARATOR_CANDIDATES = "\t;|,"  # in order of preference
 _SAMPLE_LINE_COUNT = 50
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """The cells of one row, and the half-open range of line indices that it spans."""
 
     cells: list[str]
@@ -34,7 +34,7 @@ class Syntax(NamedTuple):
     is_padded: bool  # whether spaces follow each separator
     has_quoting: bool = True  # If false, a double quote is an ordinary character.
 
-    def split_rows(self, lines: Iterable[str]) -> Iterator[Row]:
+    def split_rows(self, lines: Iterable[str]) -> Iterator[TextRow]:
         """Yield the rows of `lines`, including empty ones."""
         csv.field_size_limit(2**31 - 1)
         if self.separator == SPACES:
@@ -47,7 +47,7 @@ class Syntax(NamedTuple):
         )
         start = 0
         for cells in reader:
-            yield Row(cells, start, reader.line_num)
+            yield TextRow(cells, start, reader.line_num)
             start = reader.line_num
 
 

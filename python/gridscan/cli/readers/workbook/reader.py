@@ -53,7 +53,9 @@ class WorkbookReader(ArrowReader):
 
     def infer_coordinate_columns(self, excluded: Sequence[int]) -> list[int]:
         samples = [
-            sample_column([strip_annotations(format_cell(it)) for it in cells[:_SAMPLE_ROW_COUNT]])
+            sample_column(
+                [strip_annotations(format_cell(cell)) for cell in cells[:_SAMPLE_ROW_COUNT]]
+            )
             for cells in self._cells
         ]
         return _columns.infer_coordinates(self.names, samples, excluded)
@@ -68,7 +70,9 @@ class WorkbookReader(ArrowReader):
         for index, numbers in self._parse_mixed_columns(selection.numeric).items():
             self._arrays[index] = numbers
         arrays, groups = super().read_columns(selection)
-        validate_no_totals_row([format_cell(it[-1]) for it in self._cells if it], arrays[0])
+        validate_no_totals_row(
+            [format_cell(cells[-1]) for cells in self._cells if cells], arrays[0]
+        )
         return arrays, groups
 
     def parse_numeric_text(self, index: int, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -98,10 +102,10 @@ class WorkbookReader(ArrowReader):
         for index in indices:
             if not is_string_type(self._arrays[index].type):
                 continue
-            values = [it if type(it) in (int, float) else None for it in self._cells[index]]
+            values = [cell if type(cell) in (int, float) else None for cell in self._cells[index]]
             numbers[index] = pa.array(values, pa.float64())
             texts[index] = pc.if_else(numbers[index].is_valid(), None, self._arrays[index])
-        mixed = [index for index, it in numbers.items() if it.null_count < len(it)]
+        mixed = [index for index, column in numbers.items() if column.null_count < len(column)]
         if mixed:
             self._number_parser.detect_decimal_separator(list(texts.values()))
         return {

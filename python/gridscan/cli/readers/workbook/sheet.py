@@ -28,17 +28,21 @@ def read_sheet(path: str, name: str | None) -> tuple[str, list[list[Any]]]:
         open(path, "rb") as file,
         _open_workbook(path, file) as workbook,
     ):
-        worksheets = [it for it in workbook.sheets_metadata if it.typ == SheetType.WorkSheet]
+        worksheets = [
+            sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetType.WorkSheet
+        ]
         load_sheet = partial(workbook.get_sheet_by_name, load_merged_cells=False)
         sheets = []
         if name is None:
-            visible = (it.name for it in worksheets if it.visible == SheetVisibility.Visible)
-            non_empty = [it for it in map(load_sheet, visible) if it.height]
+            visible = (
+                sheet.name for sheet in worksheets if sheet.visible == SheetVisibility.Visible
+            )
+            non_empty = [sheet for sheet in map(load_sheet, visible) if sheet.height]
             if not non_empty:
                 raise CliError(f"{path} is empty")
             sheets = non_empty if len(non_empty) == 1 else list(filter(_has_numbers, non_empty))
         if len(sheets) != 1:
-            name = _columns.resolve_part([it.name for it in worksheets], name, "sheet", path)
+            name = _columns.resolve_part([sheet.name for sheet in worksheets], name, "sheet", path)
             sheets = [load_sheet(name)]
         if address := find_uncomputed_formula(file, sheets[0].name):
             raise CliError(
@@ -85,7 +89,9 @@ def convert_column(cells: Sequence[Any]) -> pa.Array:
         is_integral = (values % 1 == 0).all() and abs(values).max() <= _MAX_EXACT_INTEGER
         return numbers.cast(pa.int64()) if is_integral else numbers
     if types == {date, datetime}:  # calamine reads midnight as a date.
-        return pa.array([datetime.combine(it, time()) if type(it) is date else it for it in cells])
+        return pa.array(
+            [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+        )
     if len(types) == 1 and types <= {str, bool, date, datetime, time, timedelta}:
         return pa.array(cells)
     return pa.array([None if cell is None else format_cell(cell) for cell in cells], pa.string())
