@@ -22,15 +22,9 @@ _TERMINATION_SIGNALS = [
     member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP", "SIGQUIT")
 ]
 _GC_THRESHOLD = 200_000  # allocations: more than the imports make, so that they run no collection
-_EXTRA_BY_MODULE = {"plyfile": "ply", "pyogrio": "geo", "pyproj": "geo", "shapely": "geo"}
-
-
-class _PandasImportBlocker:
-    """Stops pyarrow importing pandas for type checks: the import takes longer than most runs."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name, name=name)
+_EXTRA_BY_MODULE = dict.fromkeys(("geopandas", "pyogrio", "pyproj", "shapely"), "geo") | {
+    "plyfile": "ply"
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,7 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """Run the command as the main program of this process."""
     gc.set_threshold(_GC_THRESHOLD)
-    sys.meta_path.insert(0, _PandasImportBlocker())
     warnings.showwarning = lambda message, *_, **__: print_message(f"gridscan: warning: {message}")
     # Plots go to files. matplotlib fails to import if a notebook names a backend that is absent.
     os.environ["MPLBACKEND"] = "agg"

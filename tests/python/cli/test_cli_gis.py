@@ -221,9 +221,8 @@ def test_truncated_layer_is_reported(run, part):
 
 
 def test_command_runs_as_a_process(tmp_path):
-    """The process blocks the import of pandas, which `main` alone does not."""
     write_layer(create_points(**ATTRIBUTES), str(tmp_path / "t.gpkg"))
-    arguments = f"cluster t.gpkg {FLAGS} -o out.geojson --summary s.gpkg --where count>=0 -q"
+    arguments = f"cluster t.gpkg {FLAGS} -o out.geojson --summary s.parquet --where count>=0 -q"
     command = [sys.executable, "-m", "gridscan", *arguments.split()]
     process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (process.returncode, process.stderr) == (0, "")

@@ -66,7 +66,7 @@ def test_index_and_dtypes_are_preserved_and_not_inferred_as_coordinates(run, ext
     assert output.attrs == frame.attrs
 
 
-@pytest.mark.parametrize("in_subprocess", [False, True])  # The command does not import pandas.
+@pytest.mark.parametrize("in_subprocess", [False, True])  # where pandas' types are unregistered
 def test_periods_are_written_as_text_that_pandas_parses(run, in_subprocess):
     frequencies = [
         "Y",
