@@ -149,6 +149,18 @@ def test_attach_reads_only_once_a_frame_whose_columns_were_clustered():
     assert sorted(read_indices) == [0, 1]
 
 
+def test_columns_and_index_come_from_one_computation():
+    def read_partition(_, columns=None):
+        return permute_rows(TABLE)[columns or TABLE.columns]
+
+    frame = dd.from_map(read_partition, [0], meta=TABLE[:0])
+    frame = frame[frame.id >= 0]  # Dask's simplification duplicates a source under a filter
+    options = {"eps_time": 300, "border": "noise"}
+    labels = gridscan.distributed.cluster(frame[COORDINATES], 1, time=frame.index, **options)
+    expected = gridscan.cluster(TABLE[COORDINATES], 1, time=TABLE.index, **options)
+    assert_same_clusters(gridscan.distributed.attach(frame, labels).compute(), expected.labels)
+
+
 def test_inputs_read_only_their_own_columns():
     requested_columns = set()
 
