@@ -17,6 +17,7 @@ from gridscan._plotting.eps import plot_eps
 from gridscan._result import Clustering
 
 if TYPE_CHECKING:
+    from gridscan import distributed as distributed
     from gridscan._sklearn import DBSCAN as DBSCAN
     from gridscan._sklearn import HDBSCAN as HDBSCAN
     from gridscan._sklearn import dbscan as dbscan

@@ -1,16 +1,24 @@
 """The public functions, and the validation of their scalar arguments."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._types import (
+    Algorithm,
+    Border,
+    BoxsizeLike,
+    MissingPolicy,
+    NativeMetricName,
+    TimeWindowLike,
+)
 from gridscan._validation.boxsize import check_periodic_metric, read_periods
 from gridscan._validation.containers import format_type
-from gridscan._validation.metric import MetricLike, is_native_metric, resolve_metric
+from gridscan._validation.metric import is_native_metric, resolve_metric
 from gridscan._validation.parameters import (
     MISSING_POLICIES,
     read_settings,
@@ -22,50 +30,77 @@ from gridscan.distributed import _pipeline
 from gridscan.distributed._attach import attach_labels
 from gridscan.distributed._conversion import ConversionOptions
 from gridscan.distributed._engine import LocalEngine
-from gridscan.distributed._graph import Graph
+from gridscan.distributed._graph import DaskCollection, Graph
 from gridscan.distributed._inputs import Inputs, add_chunks
 from gridscan.distributed._labels import RECORD_DTYPE, KeyedLabels, LabelArray
 from gridscan.distributed._profile import profile_input
 
 
 def cluster(
-    X: Any,
+    X: DaskCollection,
     eps: float,
     min_samples: int = 5,
     *,
-    metric: MetricLike = "euclidean",
+    metric: NativeMetricName = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: da.Array | dd.Series | float | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = 1,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    border: str = "first",
+    groups: DaskCollection | None = None,
+    time: da.Array | dd.Series | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    border: Border = "first",
     min_cluster_size: int = 1,
-    missing: str = "raise",
-    progress: bool = False,
+    missing: MissingPolicy = "raise",
+    progress: Literal[False] = False,
     region_rows: int | None = None,
 ) -> da.Array:
     """Cluster the rows of a Dask collection, with the same labels as `gridscan.cluster`.
 
     The call reads `X` to validate it and to plan regions. The clustering runs when the result is
-    computed, and reads `X` again. Arguments that are not listed are those of `gridscan.cluster`.
+    computed, and reads `X` again.
 
     Parameters
     ----------
     X : Dask array, DataFrame or Series
         One row per point. Every computation of `X` must yield the same rows.
-    metric : str
-        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" or "geo".
-    sample_weight, groups, time : Dask array or Series, optional
-        One value per row, chunked like the rows of `X`. `groups` can also be a DataFrame.
-    n_jobs : int, optional
+    eps : float
+        Points at most this far apart are neighbours.
+    min_samples : int, default 5
+        A point with this many neighbours, itself included, is a core.
+    metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine", "geo"}
+        "haversine" takes radians. "geo" takes degrees, and `eps` in metres.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
+    sample_weight : Dask array, Series or float, optional
+        How much each row counts toward `min_samples`. It is chunked like the rows of `X`.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}
+        The index of each region. It affects time, never the labels.
+    n_jobs : int or None, default 1
         Engine threads in each task. Dask already runs a task on each of a worker's threads.
+    groups : Dask array, Series or DataFrame, optional
+        One key per row, chunked like the rows of `X`. Rows of different groups are never
+        neighbours. The distinct keys must fit in the client's memory.
+    time : Dask array, Series or Index, optional
+        One datetime, date, duration or number per row, chunked like the rows of `X`.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    border : {"first", "nearest", "noise"}
+        Whether a non-core within `eps` of cores joins their lowest-numbered cluster, the cluster
+        of the nearest one, or none.
+    min_cluster_size : int, default 1
+        Clusters of fewer rows become noise.
+    missing : {"raise", "noise"}
+        Whether a row with a missing or infinite value is an error or noise.
     progress : False
-        Dask's dashboard and `distributed.progress` monitor the computation.
+        Any other value is an error: use Dask's dashboard, or `distributed.progress`.
     region_rows : int, optional
         The target row count of a region. It affects time and memory, never the labels.
 
@@ -79,6 +114,16 @@ def cluster(
     ------
     ValueError
         If no regions fit the workers' memory, before any row is shuffled.
+
+    See Also
+    --------
+    attach : Adds the labels to a Dask DataFrame.
+    gridscan.cluster : The same clustering of data in memory.
+
+    References
+    ----------
+    .. [1] M. Ester, H.-P. Kriegel, J. Sander and X. Xu, "A density-based algorithm for discovering
+       clusters in large spatial databases with noise", KDD 1996, pp. 226-231.
 
     Examples
     --------

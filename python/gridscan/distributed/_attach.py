@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import make_meta
+from dask.dataframe.dispatch import make_meta
 
 from gridscan.distributed._frames import merges_partitions
 from gridscan.distributed._graph import Graph

@@ -16,9 +16,10 @@ from gridscan._types import Floats, Indices, Mask
 from gridscan.distributed._engine import LocalEngine
 from gridscan.distributed._rows import RowBatch
 
-type Axes = list[NDArray[Any]]  # the coordinates of some rows, one array per axis
+type AxisValues = list[NDArray[Any]]  # the coordinates of some rows, one array per axis
 
-_WRAP_ERROR = 2.0**-49  # relative to the period: bounds the roundings of a distance and two bounds
+# Bounds the rounding errors of one distance and two box bounds, as a fraction of the period.
+_WRAP_ERROR = 2.0**-49
 
 
 class Interval(NamedTuple):
@@ -68,26 +69,26 @@ class Box(NamedTuple):
         """Return the extent of the box along `axis`."""
         return Interval(float(self.low[axis]), float(self.high[axis]), float(self.periods[axis]))
 
-    def contains(self, axes: Axes) -> Mask:
+    def contains(self, axes: AxisValues) -> Mask:
         """Mark the rows inside the box."""
         is_inside = np.ones(len(axes[0]), bool)
         for axis in np.flatnonzero((self.low > -np.inf) | (self.high < np.inf)).tolist():
             is_inside &= self.get_interval(axis).contains(axes[axis])
         return is_inside
 
-    def find_boundary_rows(self, axes: Axes) -> Indices:
-        """Return the rows outside the box, and those that can be within one radius of another."""
-        is_near, radii = np.zeros(len(axes[0]), bool), _add_wrap_error(self.radii, self.periods)
+    def find_boundary_rows(self, axes: AxisValues) -> Indices:
+        """Return the rows outside the box, and those within one search radius of its faces."""
+        is_boundary, radii = np.zeros(len(axes[0]), bool), _add_wrap_error(self.radii, self.periods)
         with np.errstate(over="ignore"):
             for axis in np.flatnonzero((self.low > -np.inf) & (radii > 0)):
-                is_near |= axes[axis] <= self.low[axis] + radii[axis]
+                is_boundary |= axes[axis] <= self.low[axis] + radii[axis]
             for axis in np.flatnonzero((self.high < np.inf) & (radii > 0)):
-                is_near |= axes[axis] >= self.high[axis] - radii[axis]
-        return np.flatnonzero(is_near)
+                is_boundary |= axes[axis] >= self.high[axis] - radii[axis]
+        return np.flatnonzero(is_boundary)
 
 
-def compute_axes(engine: LocalEngine, rows: RowBatch) -> Axes:
-    """Return the embedded coordinates of `rows`, then their times and group codes, if any."""
+def compute_axes(engine: LocalEngine, rows: RowBatch) -> AxisValues:
+    """Return the embedded coordinates of `rows`, then their times and group ids, if any."""
     attributes = (values for values in (rows.times, rows.groups) if values is not None)
     return [*engine.embed_rows(rows).T, *(np.asarray(values, np.float64) for values in attributes)]
 
@@ -111,7 +112,7 @@ def find_adjacent_regions(boxes: list[Box]) -> Iterator[Indices]:
     periods = boxes[0].periods
     expanded = Box(lows, highs, _add_wrap_error(boxes[0].radii, periods), periods).expand(1)
 
-    def overlaps(first: int | slice, second: int | slice) -> Mask:
+    def mark_overlaps(first: int | slice, second: int | slice) -> Mask:
         low, high = expanded.low[first], expanded.high[first]
         with np.errstate(over="ignore"):
             is_wrapped = (highs[second] >= low + periods) | (lows[second] <= high - periods)
@@ -121,7 +122,9 @@ def find_adjacent_regions(boxes: list[Box]) -> Iterator[Indices]:
     for region in range(len(boxes)):
         later = slice(region + 1, None)
         # Rounding makes the overlap test asymmetric, so both directions are tested.
-        yield later.start + np.flatnonzero(overlaps(region, later) | overlaps(later, region))
+        yield later.start + np.flatnonzero(
+            mark_overlaps(region, later) | mark_overlaps(later, region)
+        )
 
 
 def _add_wrap_error(radii: Floats, periods: Floats) -> Floats:

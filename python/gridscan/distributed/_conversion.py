@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridscan._types import Floats
+from gridscan._types import BoxsizeLike, Floats, TimeWindowLike
 from gridscan._validation import attributes
 from gridscan._validation.arrays import read_column_blocks
 from gridscan._validation.boxsize import read_periods
@@ -22,10 +22,10 @@ class ConversionOptions(NamedTuple):
     """The scalar arguments whose meaning depends on the type or the width of the input."""
 
     skip_missing: bool
-    eps_time: Any
-    boxsize: Any
+    eps_time: TimeWindowLike | None
+    boxsize: BoxsizeLike | None
 
-    def read_chunk_times(self, chunk: Chunk) -> Times | None:
+    def convert_chunk_times(self, chunk: Chunk) -> Times | None:
         """Return the times of `chunk` in its own unit, if it has any."""
         if chunk.time is None:
             return None
@@ -59,7 +59,7 @@ class ChunkConverter(NamedTuple):
         if options.boxsize is not None and row_count:
             engine = engine._replace(periods=read_periods(options.boxsize, column_count))
         time_dtype = None
-        if (times := options.read_chunk_times(sample)) is not None:
+        if (times := options.convert_chunk_times(sample)) is not None:
             engine, time_dtype = engine._replace(eps_time=times.to_native()[1]), times.dtype
         return cls(engine, options, dtype, shift, groups, time_dtype)
 
@@ -72,10 +72,10 @@ class ChunkConverter(NamedTuple):
         rows = RowBatch(
             points.values.astype(self.dtype, copy=False),
             np.arange(row_count, dtype=np.uint32),
-            read_weights(chunk, skip_missing),
+            convert_chunk_weights(chunk, skip_missing),
             encode_new_groups(self.groups, chunk.groups, row_count, skip_missing),
         )
-        times = self.options.read_chunk_times(chunk)
+        times = self.options.convert_chunk_times(chunk)
         if times is not None and self.time_dtype is not None:
             rows = rows._replace(times=convert_times(times, self.time_dtype).to_native()[0])
         if skip_missing:
@@ -99,9 +99,11 @@ def validate_chunk(
 ) -> tuple[RowBatch, NDArray[Any] | None]:
     """Validate and convert `chunk` in isolation. Return all its rows, and its group keys."""
     points = read_coordinates(chunk.X, engine.metric, skip_missing).values
-    weights = read_weights(chunk, skip_missing)
-    codes, keys = (None, None) if chunk.groups is None else read_chunk_groups(chunk, skip_missing)
-    rows = RowBatch(points, np.arange(len(points), dtype=np.uint32), weights, codes)
+    weights = convert_chunk_weights(chunk, skip_missing)
+    group_ids, keys = (
+        (None, None) if chunk.groups is None else encode_chunk_groups(chunk, skip_missing)
+    )
+    rows = RowBatch(points, np.arange(len(points), dtype=np.uint32), weights, group_ids)
     if rows.row_count:
         if skip_missing and weights is not None:
             weights = np.where(np.isfinite(weights), weights, 0)
@@ -109,20 +111,22 @@ def validate_chunk(
     return rows, keys
 
 
-def read_columns(chunk: Chunk) -> list[NDArray[Any]]:
+def convert_columns(chunk: Chunk) -> list[NDArray[Any]]:
     """Return the coordinate columns of `chunk`, each in a dtype that holds it exactly."""
     blocks = read_column_blocks("X", chunk.X, masked_as_nan=True)[0]
     return [column for block in blocks for column in block.T]
 
 
-def read_weights(chunk: Chunk, skip_missing: bool) -> Floats | None:
+def convert_chunk_weights(chunk: Chunk, skip_missing: bool) -> Floats | None:
     """Return one weight per row of `chunk`, or None if it is unweighted."""
     weights = chunk.sample_weight
     return None if weights is None else attributes.read_weights(weights, len(chunk.X), skip_missing)
 
 
-def read_chunk_groups(chunk: Chunk, skip_missing: bool) -> tuple[NDArray[np.uint32], NDArray[Any]]:
-    """Return the group code of each row of `chunk`, and the keys that the codes index."""
+def encode_chunk_groups(
+    chunk: Chunk, skip_missing: bool
+) -> tuple[NDArray[np.uint32], NDArray[Any]]:
+    """Return the group id of each row of `chunk`, and the keys that the ids index."""
     groups = read_groups(chunk.groups, len(chunk.X), skip_missing=skip_missing)
     return groups.codes, groups.keys
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import dask.dataframe as dd
 from dask.core import get_dependencies
-from dask.dataframe.utils import make_meta
+from dask.dataframe.dispatch import make_meta
 
 type FrameOrSeries = dd.DataFrame | dd.Series
 

@@ -11,9 +11,11 @@ from typing import Any, cast
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
+type DaskCollection = da.Array | dd.DataFrame | dd.Series
 type Stage = list[TaskRef]  # one task per chunk or per region
 
 _FAN_IN = 32
@@ -25,13 +27,13 @@ class Graph:
     def __init__(self) -> None:
         self._tasks: dict[Any, Any] = {}
 
-    def add_collection(self, collection: Any) -> Stage:
+    def add_collection(self, collection: DaskCollection) -> Stage:
         """Add the chunks of a frame, or of an array that is chunked only by rows."""
         for key, task in collection.__dask_graph__().items():
             # `from_delayed` stores aliases under other keys than their own, which breaks fusion.
             is_misnamed = isinstance(task, Alias) and task.key != key
             self._tasks[key] = Alias(key, task.target) if is_misnamed else task
-        keys = collection.__dask_keys__()
+        keys: list[Any] = list(collection.__dask_keys__())
         return [TaskRef(key[0] if isinstance(key, list) else key) for key in keys]
 
     def add_constant(self, value: object) -> TaskRef:
@@ -68,7 +70,7 @@ class Graph:
             stage = self.add_stage(merge, [stage[start : start + _FAN_IN] for start in starts])
         return stage[0]
 
-    def shuffle(self, stage: Stage, meta: Any, column: str, partition_count: int) -> Stage:
+    def shuffle(self, stage: Stage, meta: pd.DataFrame, column: str, partition_count: int) -> Stage:
         """Move each row of the frames of `stage` to the partition that its `column` names."""
         # This frame references the tasks of `stage` without containing them.
         frame = Graph().to_frame(stage, meta, (None,) * (len(stage) + 1))
@@ -84,7 +86,7 @@ class Graph:
         name, _ = cast("tuple[str, int]", stage[0].key)
         return da.Array(self._tasks, name, (tuple(row_counts),), meta=np.empty(0, dtype))
 
-    def to_frame(self, stage: Stage, meta: Any, divisions: Sequence[Any]) -> dd.DataFrame:
+    def to_frame(self, stage: Stage, meta: pd.DataFrame, divisions: Sequence[Any]) -> dd.DataFrame:
         """Return the lazy frame whose partitions `stage` computes."""
         keys = [task.key for task in stage]
         frame = dd.from_graph(

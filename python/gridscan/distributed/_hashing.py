@@ -31,9 +31,9 @@ def convert_input(chunk: Chunk, name: str) -> list[NDArray[Any]]:
     """Return the input `name` as numeric columns that do not depend on the rest of `chunk`."""
     match name:
         case "X":
-            return _conversion.read_columns(chunk)
+            return _conversion.convert_columns(chunk)
         case "sample_weight":
-            weights = _conversion.read_weights(chunk, skip_missing=True)
+            weights = _conversion.convert_chunk_weights(chunk, skip_missing=True)
             return [] if weights is None else [weights]
         case "groups":
             return [] if chunk.groups is None else [_hash_groups(chunk)]
@@ -99,7 +99,7 @@ def _iterate_blocks(row_count: int) -> Iterator[slice]:
 
 
 def _encode_values(values: NDArray[Any]) -> Keys:
-    """Return 64 bits per value: those of its float64, combined with any that this rounds off."""
+    """Return the float64 bits of each value, XORed with a hash of any bits that float64 loses."""
     floats = values.astype(np.float64)
     bits = floats.view(np.uint64)
     if values.dtype.kind != "f" and values.itemsize == 8:
@@ -119,8 +119,8 @@ def _hash_times(chunk: Chunk) -> Keys:
 
 
 def _hash_groups(chunk: Chunk) -> Keys:
-    codes, group_keys = _conversion.read_chunk_groups(chunk, skip_missing=True)
-    # Codes differ between chunks, and Python's string hashes differ between processes.
+    group_ids, group_keys = _conversion.encode_chunk_groups(chunk, skip_missing=True)
+    # Group ids differ between chunks, and Python's string hashes differ between processes.
     texts = np.array([*map(repr, group_keys.tolist()), ""], object)
     hashes: Keys = hash_array(texts, categorize=False)
-    return hashes.take(codes, mode="clip")
+    return hashes.take(group_ids, mode="clip")

@@ -24,7 +24,7 @@ _MAX_LEVEL = 10
 _MAX_CELLS = 2**16
 _MAX_SAMPLED_CELLS = 2**11
 _MAX_COARSE_COORDINATE = 2.0**30  # keeps the rounding error below 2**-11 of the finest cell
-_ERROR_MARGIN = 0.01  # in diagonals: covers that error, `_QUERY_OFFSET` and the rounding of eps
+_ERROR_MARGIN = 0.01  # in cell diagonals; covers `_QUERY_OFFSET` and the rounding of cells and eps
 _QUERY_OFFSET = 2.0**-8
 
 
@@ -39,7 +39,7 @@ class Grid(NamedTuple):
     coarse_width: float
 
     @classmethod
-    def centered_on(cls, engine: LocalEngine, rows: RowBatch) -> Grid:
+    def from_median(cls, engine: LocalEngine, rows: RowBatch) -> Grid:
         """Create a grid with the median of `rows` at the centre of a coarse cell."""
         embedded = engine.embed_rows(rows)
         diagonal = _compute_unit_diagonal(engine, embedded.shape[1])
@@ -57,7 +57,8 @@ class Grid(NamedTuple):
     def scale_engine(self, level: int) -> LocalEngine:
         """Return the engine with its periods measured in cells of `level`."""
         periods = self.engine.periods
-        periods = periods and [period / self.coarse_width * 2**level for period in periods]
+        if periods is not None:
+            periods = [period / self.coarse_width * 2**level for period in periods]
         return self.engine.with_settings(border="first")._replace(periods=periods)
 
     def create_cell_engines(self, level: int) -> tuple[LocalEngine, LocalEngine]:
@@ -111,7 +112,7 @@ class DenseRegion(NamedTuple):
         is_norm = engine.metric.p is None or engine.metric.p >= 1
         if not is_norm or engine.search_radius < 1e-290:
             return None
-        grid = Grid.centered_on(engine, dense_rows)
+        grid = Grid.from_median(engine, dense_rows)
         if max(grid.scale_engine(0).periods or [0]) > _MAX_COARSE_COORDINATE:
             return None
         region = cls(grid, _find_occupied_cells(grid, dense_rows, 0), _MAX_LEVEL)
@@ -134,17 +135,21 @@ class DenseRegion(NamedTuple):
         for level in range(histogram.level + 1):
             coarsened = histogram.coarsen(level)
             cells, weights = coarsened.cells, coarsened.cells.get_weights()
-            certain, possible = self.grid.create_cell_engines(level)
+            certain_engine, possible_engine = self.grid.create_cell_engines(level)
             # Sums of fractional weights may have been rounded up.
             min_weights = weights if (weights % 1 == 0).all() else weights * (1 - 2.0**-16)
-            labels = certain.label_cores(cells._replace(weights=min_weights)) + 1
+            labels = certain_engine.label_cores(cells._replace(weights=min_weights)) + 1
             is_candidate = (labels > 0) & self._mark_nearby_cells(coarsened, 1, zero_time)
             candidates, max_label = cells.filter(is_candidate), labels.max(initial=0)
             # Without the offset, the border rule would return each cell's own label.
             queries = candidates._replace(points=candidates.points + _QUERY_OFFSET)
-            lowest = possible.label_borders(cells, labels, queries)
-            highest = max_label - possible.label_borders(cells, max_label - labels, queries)
-            is_aggregable = (lowest == labels[is_candidate]) & (highest == lowest)
+            lowest_labels = possible_engine.label_borders(cells, labels, queries)
+            highest_labels = max_label - possible_engine.label_borders(
+                cells, max_label - labels, queries
+            )
+            is_aggregable = (lowest_labels == labels[is_candidate]) & (
+                highest_labels == lowest_labels
+            )
             yield CellSet(self.grid, candidates.filter(is_aggregable), level)
 
     def _mark_nearby_cells(
@@ -161,11 +166,11 @@ class DenseRegion(NamedTuple):
 
 def merge_histograms(*histograms: CellHistogram | None) -> CellHistogram | None:
     """Return the sum of `histograms`, or None if one is None or the sum is too large."""
-    valid = [histogram for histogram in histograms if histogram is not None]
-    if len(valid) < len(histograms):
+    available = [histogram for histogram in histograms if histogram is not None]
+    if len(available) < len(histograms):
         return None
-    level = min(histogram.level for histogram in valid)
-    cells = concatenate_batches(*(histogram.coarsen(level).cells for histogram in valid))
+    level = min(histogram.level for histogram in available)
+    cells = concatenate_batches(*(histogram.coarsen(level).cells for histogram in available))
     return CellHistogram(cells.merge_duplicates(), level).limit_size(_MAX_CELLS)
 
 

@@ -2,24 +2,22 @@
 
 # mypy: allow-untyped-calls
 
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._validation.containers import format_type
 from gridscan.distributed._frames import FRAME_TYPES, zip_frames
-from gridscan.distributed._graph import Graph, Stage
-
-type DaskCollection = da.Array | dd.DataFrame | dd.Series
+from gridscan.distributed._graph import DaskCollection, Graph, Stage
 
 _COLLECTION_TYPES = (da.Array, *FRAME_TYPES)
 
 
 class Chunk(NamedTuple):
-    """Consecutive input rows, before conversion."""
+    """Consecutive input rows, before conversion: numpy arrays or pandas objects."""
 
     chunk_index: int
     X: Any
@@ -31,10 +29,10 @@ class Chunk(NamedTuple):
 class Inputs(NamedTuple):
     """The per-row arguments of `cluster`, named as the fields of `Chunk`."""
 
-    X: Any
-    sample_weight: Any = None
-    groups: Any = None
-    time: Any = None
+    X: DaskCollection
+    sample_weight: DaskCollection | float | timedelta | None = None
+    groups: DaskCollection | None = None
+    time: DaskCollection | None = None
 
     def get_collections(self) -> dict[str, DaskCollection]:
         """Return the arguments by name, except None and a scalar `sample_weight`."""
@@ -72,7 +70,9 @@ def add_aligned_stages(graph: Graph, collections: dict[str, DaskCollection]) -> 
     return stages
 
 
-def _validate_chunk_count(name: str, collection: Any, reference_name: str, reference: Any) -> None:
+def _validate_chunk_count(
+    name: str, collection: DaskCollection, reference_name: str, reference: DaskCollection
+) -> None:
     """Raise `ValueError` unless `collection` has as many row chunks as `reference`."""
     actual, expected = (
         item.numblocks[0] if isinstance(item, da.Array) else item.npartitions
@@ -109,5 +109,5 @@ def _align_chunks(name: str, collection: Any, reference_name: str, reference: An
     return collection
 
 
-def _has_known_row_count(collection: Any) -> bool:
+def _has_known_row_count(collection: object) -> bool:
     return isinstance(collection, da.Array) and not np.isnan(collection.shape[0])

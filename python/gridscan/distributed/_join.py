@@ -22,9 +22,8 @@ def look_up_labels(records: Records, keys: Keys) -> Labels:
     sorted_keys = keys[order]
     # The k-th duplicate of an isolated row takes the k-th label of its key.
     occurrences = np.arange(len(keys)) - sorted_keys.searchsorted(sorted_keys)
-    indices = records["key"].searchsorted(sorted_keys) + occurrences * mark_isolated_keys(
-        sorted_keys
-    )
+    offsets = np.where(mark_isolated_keys(sorted_keys), occurrences, 0)
+    indices = records["key"].searchsorted(sorted_keys) + offsets
     if (indices >= len(records)).any() or (records["key"][indices] != sorted_keys).any():
         raise ArgumentValueError(
             t"{Argument('frame')} has rows that are not in the clustered data, or not in the same "
@@ -38,9 +37,9 @@ def look_up_labels(records: Records, keys: Keys) -> Labels:
 def redistribute_records(graph: Graph, records: Stage, keys: Stage) -> Stage:
     """Add a hash join that returns the records for each chunk of `keys`, from any chunk."""
     bucket_count, record_chunk_count = len(keys), len(records)
-    # One shuffle carries both sides. Senders from `record_chunk_count` on are queries.
-    sides = records + graph.map(create_records, keys, -1)
-    blocks = graph.map(_pack_by_bucket, list(range(len(sides))), sides, bucket_count)
+    # One shuffle carries the records and the queries, whose senders start at `record_chunk_count`.
+    all_records = records + graph.map(create_records, keys, -1)
+    blocks = graph.map(_pack_by_bucket, list(range(len(all_records))), all_records, bucket_count)
     blocks = shuffle_blocks(graph, blocks, _SCHEMA, bucket_count)
     blocks = graph.map(_answer_queries, list(range(bucket_count)), blocks, record_chunk_count)
     return graph.map(_unpack_records, shuffle_blocks(graph, blocks, _SCHEMA, len(keys)))
@@ -65,7 +64,7 @@ def _pack_by_bucket(sender: int, records: Records, bucket_count: int) -> pd.Data
     # The buckets are equal ranges of the keys' upper 32 bits.
     buckets: Indices = ((records["key"] >> 32) * bucket_count >> 32).astype(np.intp)
     receivers = np.arange(bucket_count)
-    runs = Runs.create(receivers, buckets.searchsorted(receivers, side="right"))
+    runs = Runs.from_offsets(receivers, buckets.searchsorted(receivers, side="right"))
     return pack_blocks(sender, runs, {"records": records})
 
 

@@ -3,7 +3,7 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import dask.array as da
 import numpy as np
@@ -59,10 +59,10 @@ class LabelArray(da.Array):
         """Return the keyed form, or None if this array has been modified in place."""
         return self._keyed_labels if self.name == self._original_name else None
 
-    def persist(self, **options: Any) -> Any:
+    def persist(self, **options: Any) -> da.Array:
         """Compute and store the labels together with their row keys."""
         if (keyed_labels := self.get_keyed_labels()) is None:
-            return super().persist(**options)
+            return cast("da.Array", super().persist(**options))
         records = keyed_labels.records.persist(**options)
         return self.from_keyed_labels(keyed_labels._replace(records=records))
 
@@ -72,7 +72,7 @@ class LabelArray(da.Array):
         if (keyed_labels := self.get_keyed_labels()) is None:
             return rebuild_array, arguments
 
-        def rebuild_labels(*args: Any, **kwargs: Any) -> Self:
+        def rebuild_labels(*args: Any, **kwargs: Any) -> da.Array:
             array = rebuild_array(*args, **kwargs)
             return self._wrap_array(array, _recompute_keys(keyed_labels, array))
 

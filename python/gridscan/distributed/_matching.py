@@ -13,8 +13,8 @@ from dask.base import tokenize
 
 from gridscan._errors import Argument, ArgumentError, ArgumentValueError
 from gridscan.distributed import _hashing
-from gridscan.distributed._graph import Graph
-from gridscan.distributed._inputs import Chunk, DaskCollection, Inputs, add_aligned_stages
+from gridscan.distributed._graph import DaskCollection, Graph
+from gridscan.distributed._inputs import Chunk, Inputs, add_aligned_stages
 from gridscan.distributed._profile import InputProfile
 
 # Selects columns or the index, from a Dask frame or from one of its partitions.
@@ -25,13 +25,13 @@ class KeyExtractor(NamedTuple):
     """Computes the row keys of a frame's partitions."""
 
     selectors: Mapping[str, Selector]  # by field of `Inputs`
-    scalar_inputs: Inputs
+    scalar_inputs: Mapping[str, object]  # the other fields
     isolates_zero_vectors: bool
 
     def compute_keys(self, partition: pd.DataFrame) -> _hashing.Keys:
         """Return the key of each row of `partition`."""
         values = {name: select(partition) for name, select in self.selectors.items()}
-        columns = _hashing.convert_key_columns(Chunk(0, *self.scalar_inputs._replace(**values)))
+        columns = _hashing.convert_key_columns(Chunk(0, **values, **self.scalar_inputs))
         return _hashing.compute_row_keys(columns, self.isolates_zero_vectors)
 
     def compute_checksum(self, partition: pd.DataFrame) -> int:
@@ -47,7 +47,9 @@ def match_columns(
     Unless every input is a column selection of `frame` itself, this computes `frame`.
     """
     collections = inputs.get_collections()
-    scalar_inputs = inputs._replace(**dict.fromkeys(collections))
+    scalar_inputs = {
+        name: value for name, value in inputs._asdict().items() if name not in collections
+    }
     extractor = KeyExtractor({}, scalar_inputs, profile.converter.engine.isolates_zero_vectors)
     by_name = {
         name: selector

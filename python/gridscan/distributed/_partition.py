@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridscan._types import Floats, Indices
-from gridscan.distributed._boxes import Axes, Box, Interval, compute_axes, create_root_box
+from gridscan.distributed._boxes import AxisValues, Box, Interval, compute_axes, create_root_box
 from gridscan.distributed._engine import LocalEngine
 from gridscan.distributed._profile import Sample
 
@@ -21,7 +21,7 @@ _HALO_RADII = 2
 _BLOCK_ROWS = 2**15
 _MAX_CANDIDATE_AXES = 4
 _MAX_OPTIONAL_GROWTH = 1.5  # rows after a split / rows before, for a region that fits in memory
-_MAX_REPLICATION = 8  # rows after a split / owned rows, for a region that does not
+_MAX_REPLICATION = 8  # rows after a split / owned rows, for a region that exceeds memory
 
 
 class Split(NamedTuple):
@@ -34,7 +34,7 @@ class Split(NamedTuple):
     right: Split | None
 
 
-class Partition(NamedTuple):
+class SpacePartition(NamedTuple):
     """A k-d tree and its regions."""
 
     tree: Split | None
@@ -46,36 +46,38 @@ class _SampledRegion(NamedTuple):
     """A box, with the sampled rows in it and in its halo."""
 
     box: Box
-    axes: Axes
+    axes: AxisValues
     sampling_weights: Floats
     owned_weights: Floats  # the sampling weights, with 0 in the halo
 
     def restrict_to(self, box: Box) -> _SampledRegion:
         indices = np.flatnonzero(box.expand(_HALO_RADII).contains(self.axes))
         axes, weights = [values[indices] for values in self.axes], self.sampling_weights[indices]
-        return _SampledRegion(box, axes, weights, weights * box.contains(axes))
+        return _SampledRegion(box, axes, weights, np.where(box.contains(axes), weights, 0))
 
 
 def build_partition(
     engine: LocalEngine, sample: Sample, region_rows: float, capacity: int
-) -> Partition:
+) -> SpacePartition:
     """Build regions that own about `region_rows` rows and, if possible, hold at most `capacity`."""
 
-    def split_recursively(region: _SampledRegion) -> Partition:
+    def split_recursively(region: _SampledRegion) -> SpacePartition:
         row_count = float(region.sampling_weights.sum())
         owned_count = float(region.owned_weights.sum())
-        fits = row_count <= capacity
-        leaf_count = max(round(owned_count / region_rows), 1 if fits else 2)
-        max_rows = _MAX_OPTIONAL_GROWTH * row_count if fits else _MAX_REPLICATION * owned_count
-        best = _find_best_split(region, leaf_count, max_rows) if leaf_count > 1 else None
-        if best is None:
-            return Partition(None, [region.box], [row_count])
-        axis, children = best
+        fits_in_memory = row_count <= capacity
+        leaf_count = max(round(owned_count / region_rows), 1 if fits_in_memory else 2)
+        max_rows = (
+            _MAX_OPTIONAL_GROWTH * row_count if fits_in_memory else _MAX_REPLICATION * owned_count
+        )
+        best_split = _find_best_split(region, leaf_count, max_rows) if leaf_count > 1 else None
+        if best_split is None:
+            return SpacePartition(None, [region.box], [row_count])
+        axis, children = best_split
         left, right = map(split_recursively, children)
         left_interval, right_interval = (
             child.box.expand(_HALO_RADII).get_interval(axis) for child in children
         )
-        return Partition(
+        return SpacePartition(
             Split(axis, left_interval, right_interval, left.tree, right.tree),
             left.boxes + right.boxes,
             left.estimated_row_counts + right.estimated_row_counts,
@@ -86,18 +88,20 @@ def build_partition(
     return split_recursively(_SampledRegion(box, axes, weights, weights))
 
 
-def route_rows(tree: Split | None, region_count: int, axes: Axes) -> tuple[Indices, Indices]:
+def route_rows(tree: Split | None, region_count: int, axes: AxisValues) -> tuple[Indices, Indices]:
     """Return the ascending row indices of each region and its halo, and each run's end offset."""
     # Blocks keep the temporaries in cache and avoid page faults, which is four times as fast.
     row_count, step = len(axes[0]), max(_BLOCK_ROWS, 1024 * region_count)
     starts = range(0, row_count or 1, step)
     blocks = (np.arange(start, min(start + step, row_count)) for start in starts)
-    by_region = list(zip(*(list(_route_block(tree, axes, block)) for block in blocks), strict=True))
-    end_offsets = np.cumsum([sum(map(len, parts)) for parts in by_region])
-    return np.concatenate([part for parts in by_region for part in parts]), end_offsets
+    parts_by_region = list(
+        zip(*(list(_route_block(tree, axes, block)) for block in blocks), strict=True)
+    )
+    end_offsets = np.cumsum([sum(map(len, parts)) for parts in parts_by_region])
+    return np.concatenate([part for parts in parts_by_region for part in parts]), end_offsets
 
 
-def _route_block(tree: Split | None, axes: Axes, indices: Indices) -> Iterator[Indices]:
+def _route_block(tree: Split | None, axes: AxisValues, indices: Indices) -> Iterator[Indices]:
     if tree is None:
         yield indices
         return
@@ -113,7 +117,7 @@ def _find_best_split(
     owned = np.flatnonzero(region.owned_weights)
     owned_axes, weights = [values[owned] for values in region.axes], region.owned_weights[owned]
     leaf_counts = leaf_count // 2, leaf_count - leaf_count // 2
-    best, best_cost = None, np.inf
+    best_split, best_cost = None, np.inf
     for axis in _select_candidate_axes(owned_axes, region.box.radii):
         threshold = _choose_threshold(owned_axes[axis], weights, leaf_counts[0] / leaf_count)
         children = [region.restrict_to(box) for box in region.box.split(axis, threshold)]
@@ -121,11 +125,11 @@ def _find_best_split(
         cost = np.divide(row_counts, leaf_counts).max()
         is_smaller = max(row_counts) < region.sampling_weights.sum()
         if cost < best_cost and sum(row_counts) <= max_rows and is_smaller:
-            best, best_cost = (axis, children), cost
-    return best
+            best_split, best_cost = (axis, children), cost
+    return best_split
 
 
-def _select_candidate_axes(axes: Axes, radii: Floats) -> list[int]:
+def _select_candidate_axes(axes: AxisValues, radii: Floats) -> list[int]:
     """Return the non-constant axes that span the most search radii."""
     candidates = [axis for axis, values in enumerate(axes) if (values != values[:1]).any()]
     if len(candidates) > _MAX_CANDIDATE_AXES:

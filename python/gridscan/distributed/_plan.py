@@ -14,7 +14,7 @@ from gridscan._errors import Argument, ArgumentValueError
 from gridscan.distributed._aggregation import Aggregator, create_aggregator
 from gridscan.distributed._engine import MAX_ROWS
 from gridscan.distributed._graph import Graph, Stage
-from gridscan.distributed._partition import Partition, build_partition
+from gridscan.distributed._partition import SpacePartition, build_partition
 from gridscan.distributed._profile import InputProfile
 
 _MAX_DEFAULT_REGION_ROWS = 2_000_000
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     """How rows are aggregated and assigned to regions."""
 
     aggregator: Aggregator | None
-    partition: Partition
+    partition: SpacePartition
 
 
 def create_plan(
@@ -65,12 +65,15 @@ def _describe_cause(profile: InputProfile) -> str:
     column_count = profile.sample.rows.points.shape[1]
     halo_width = 2 * profile.converter.engine.settings.eps
     cause = f"Every split leaves too many rows in the halo (2 * eps = {halo_width:g})"
-    limits = "eps" if profile.sample.rows.times is None else "eps or eps_time"
+    parameter_names = "eps" if profile.sample.rows.times is None else "eps or eps_time"
     if column_count > 3:
-        return f"{cause}, as is typical with {column_count} columns: reduce {limits} or the columns"
+        return (
+            f"{cause}, as is typical with {column_count} columns: "
+            f"reduce {parameter_names} or the columns"
+        )
     if profile.has_negative_weights:
         cause += ", and rows cannot be aggregated because sample_weight has negative values"
-    return f"{cause}: reduce {limits}"
+    return f"{cause}: reduce {parameter_names}"
 
 
 def _get_worker_resources() -> tuple[int, int]:

@@ -45,7 +45,7 @@ class _ChunkProfile(NamedTuple):
     """The profile of one or more consecutive chunks, before conversion."""
 
     row_counts: list[int]
-    samples: list[Chunk]  # whose times are `Times`
+    samples: list[Chunk]  # with `time` already converted to `Times`
     sampling_weights: list[Floats]
     dtypes: set[np.dtype[Any]]
     group_keys: NDArray[Any] | None
@@ -60,7 +60,7 @@ class _ChunkFailure(NamedTuple):
 
     error: ArgumentError
     chunk_index: int
-    row_offset: int  # the number of rows in the preceding ones of these chunks
+    row_offset: int  # the first row of the failed chunk, relative to the first of the merged chunks
 
 
 def profile_input(
@@ -94,14 +94,16 @@ def _profile_chunk(
 ) -> _ChunkProfile | _ChunkFailure:
     try:
         rows, group_keys = _conversion.validate_chunk(chunk, engine, options.skip_missing)
-        times = options.read_chunk_times(chunk)
+        times = options.convert_chunk_times(chunk)
     except ArgumentError as error:  # its row index depends on the sizes of the other chunks
         return _ChunkFailure(error, chunk.chunk_index, 0)
     row_count, column_count = rows.row_count, max(rows.points.shape[1], 1)
-    total_size = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // column_count)
-    min_size = max(_MIN_SAMPLE_VALUES_PER_CHUNK // column_count, 4)
-    size = min(row_count, max(total_size // chunk_count, min_size))
-    random_indices = np.random.default_rng(chunk.chunk_index).choice(row_count, size, replace=False)
+    total_sample_rows = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // column_count)
+    min_sample_rows = max(_MIN_SAMPLE_VALUES_PER_CHUNK // column_count, 4)
+    sample_rows = min(row_count, max(total_sample_rows // chunk_count, min_sample_rows))
+    random_indices = np.random.default_rng(chunk.chunk_index).choice(
+        row_count, sample_rows, replace=False
+    )
     extreme_indices = _find_extreme_rows(chunk)
     if times is not None:
         extreme_indices = np.append(extreme_indices, _times.find_extreme_times(times))
@@ -110,12 +112,13 @@ def _profile_chunk(
         None if column is None else column.take(indices, axis=0)
         for column in (chunk.X, rows.weights, chunk.groups)
     )
+    sampled_times = None if times is None else _times.take_times(times, indices)
     key_columns = _hashing.convert_key_columns(chunk)
     keys = _hashing.compute_row_keys(key_columns, engine.isolates_zero_vectors)
     return _ChunkProfile(
         [row_count],
-        [Chunk(0, X, weights, groups, times and _times.take_times(times, indices))],
-        [np.repeat([row_count / max(size, 1), 0], [size, len(extreme_indices)])],
+        [Chunk(0, X, weights, groups, sampled_times)],
+        [np.repeat([row_count / max(sample_rows, 1), 0], [sample_rows, len(extreme_indices)])],
         {rows.points.dtype} if row_count else set(),
         group_keys,
         rows.weights is not None and bool((rows.weights < 0).any()),
@@ -157,7 +160,7 @@ def _merge_profiles(*results: _ChunkProfile | _ChunkFailure) -> _ChunkProfile | 
 def _find_extreme_rows(chunk: Chunk) -> Indices:
     """Return the rows with the minimum and maximum of each column that may need a shift."""
     indices = []
-    for column in _conversion.read_columns(chunk):
+    for column in _conversion.convert_columns(chunk):
         if column.dtype.kind != "f" and column.itemsize == 8:
             finite = np.flatnonzero(np.isfinite(column.astype(np.float64)))
             values = column[finite]

@@ -40,24 +40,25 @@ class RowBatch(NamedTuple):
 
     def factorize(self) -> Indices:
         """Number the distinct (group, time, point) tuples in order of first occurrence."""
-        columns = [it for it in (self.groups, self.times, *self.points.T) if it is not None]
-        codes: Indices = pd.factorize(columns[0])[0]
+        attributes = [column for column in (self.groups, self.times) if column is not None]
+        columns = [*attributes, *self.points.T]
+        ids: Indices = pd.factorize(columns[0])[0]
         for column in columns[1:]:
-            column_codes, unique_values = pd.factorize(column)
-            codes = pd.factorize(codes * len(unique_values) + column_codes)[0]
-        return codes
+            column_ids, unique_values = pd.factorize(column)
+            ids = pd.factorize(ids * len(unique_values) + column_ids)[0]
+        return ids
 
     def merge_duplicates(self) -> RowBatch:
         """Return the first row of each duplicate set, with the set's total weight."""
-        codes = self.factorize()
-        weights = np.bincount(codes, self.weights).astype(np.float64)
-        return self.take(find_first_occurrences(codes))._replace(weights=weights)
+        ids = self.factorize()
+        weights = np.bincount(ids, self.weights).astype(np.float64)
+        return self.take(find_first_occurrences(ids))._replace(weights=weights)
 
     def find_indices(self, queries: RowBatch) -> Indices:
         """Return the index of each query in this duplicate-free batch, or -1 if absent."""
         combined = concatenate_batches(self._replace(weights=None), queries._replace(weights=None))
-        codes = combined.factorize()[self.row_count :]
-        return np.where(codes < self.row_count, codes, -1)
+        ids = combined.factorize()[self.row_count :]
+        return np.where(ids < self.row_count, ids, -1)
 
 
 def concatenate_batches(*batches: RowBatch) -> RowBatch:
@@ -68,8 +69,8 @@ def concatenate_batches(*batches: RowBatch) -> RowBatch:
     return RowBatch(*columns)
 
 
-def find_first_occurrences(codes: NDArray[np.integer[Any]]) -> Indices:
-    """Return the first index of 0, 1, 2, ... in `codes`, where they first occur in that order."""
-    running_max = np.maximum.accumulate(codes)
-    code_count = running_max[-1] + 1 if len(running_max) else 0
-    return running_max.searchsorted(np.arange(code_count, dtype=running_max.dtype))
+def find_first_occurrences(ids: NDArray[np.integer[Any]]) -> Indices:
+    """Return the first index of 0, 1, 2, ... in `ids`, where they first occur in that order."""
+    running_max = np.maximum.accumulate(ids)
+    id_count = running_max[-1] + 1 if len(running_max) else 0
+    return running_max.searchsorted(np.arange(id_count, dtype=running_max.dtype))

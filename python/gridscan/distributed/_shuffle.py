@@ -4,7 +4,6 @@ The shuffle sorts the rows of a frame several times. Each row of these frames is
 *block*: the bytes of all rows that one sender has for one receiver.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gridscan._types import Indices
+from gridscan._types import Columns, Indices
 from gridscan.distributed._graph import Graph, Stage
 
-type Columns = Mapping[str, NDArray[Any]]
 type Schema = Columns  # zero-length arrays that give each column's dtype and row shape
 
 
@@ -27,7 +25,7 @@ class Runs(NamedTuple):
     checksums: NDArray[np.int64]  # the order checksum of the chunk that each block's rows are from
 
     @classmethod
-    def create(cls, peers: Indices, end_offsets: Indices, checksum: int = 0) -> Runs:
+    def from_offsets(cls, peers: Indices, end_offsets: Indices, checksum: int = 0) -> Runs:
         """Create runs that share one `checksum`."""
         return cls(peers, end_offsets, np.full(len(peers), checksum, np.int64))
 
@@ -53,17 +51,21 @@ def pack_blocks(sender: int, runs: Runs, columns: Columns) -> pd.DataFrame:
 def shuffle_blocks(graph: Graph, frames: Stage, schema: Schema, receiver_count: int) -> Stage:
     """Add one task per receiver, which returns the blocks of `frames` addressed to it."""
     if min(len(frames), receiver_count) == 1:  # planning Dask's shuffle would take 20 ms
-        return graph.add_stage(_select_blocks, [(it, *frames) for it in range(receiver_count)])
-    meta = pack_blocks(0, Runs.create(np.arange(0), np.arange(0)), schema)
+        return graph.add_stage(
+            _select_blocks, [(receiver, *frames) for receiver in range(receiver_count)]
+        )
+    meta = pack_blocks(0, Runs.from_offsets(np.arange(0), np.arange(0)), schema)
     return graph.shuffle(frames, meta, "receiver", receiver_count)
 
 
-def unpack_blocks(frame: pd.DataFrame, schema: Schema) -> tuple[Runs, dict[str, NDArray[Any]]]:
+def unpack_blocks(frame: pd.DataFrame, schema: Schema) -> tuple[Runs, Columns]:
     """Concatenate the blocks in ascending order of sender, regardless of arrival order."""
     if not frame["sender"].is_monotonic_increasing:
         frame = frame.sort_values("sender")
     columns, end_offsets = dict(schema), np.arange(0)
-    for name, template in schema.items() if len(frame) else ():
+    if not len(frame):
+        return Runs.from_offsets(np.arange(0), end_offsets), columns
+    for name, template in schema.items():
         blocks, row_dtype = pa.array(frame[name]), _get_row_dtype(template)
         if isinstance(blocks, pa.ChunkedArray):
             blocks = blocks.combine_chunks()

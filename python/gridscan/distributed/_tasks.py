@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridscan._errors import Argument, ArgumentValueError
-from gridscan._types import Indices, Labels, Mask
+from gridscan._types import Columns, Indices, Labels, Mask
 from gridscan.distributed import _hashing
 from gridscan.distributed._aggregation import Aggregator, Membership
 from gridscan.distributed._boxes import Box, compute_axes
@@ -18,7 +18,7 @@ from gridscan.distributed._labels import Records, create_records
 from gridscan.distributed._merge import BoundaryCores, RowIds
 from gridscan.distributed._partition import Split, route_rows
 from gridscan.distributed._rows import RowBatch, find_first_occurrences
-from gridscan.distributed._shuffle import Columns, Runs, Schema, pack_blocks, unpack_blocks
+from gridscan.distributed._shuffle import Runs, Schema, pack_blocks, unpack_blocks
 
 
 class TaskContext(NamedTuple):
@@ -75,7 +75,7 @@ def pack_points(
         rows, membership = aggregator.aggregate_rows(rows)
     order, end_offsets = route_rows(tree, context.region_count, compute_axes(context.engine, rows))
     order_checksum = _hashing.compute_order_checksum(keys)
-    runs = Runs.create(np.arange(context.region_count), end_offsets, order_checksum)
+    runs = Runs.from_offsets(np.arange(context.region_count), end_offsets, order_checksum)
     return (
         pack_blocks(chunk.chunk_index, runs, _get_columns(rows.take(order))),
         ChunkState(keys, order_checksum, membership),
@@ -92,7 +92,8 @@ def cluster_region(
     axes = compute_axes(context.engine, rows)
     boundary_rows = box.find_boundary_rows(axes)
     boundary_axes = [values[boundary_rows] for values in axes]
-    # A row beyond one search radius can have absent neighbours, some with negative weight.
+    # A row more than one search radius outside the box cannot be a core here: some of its
+    # neighbours are in other regions only, and their weights can be negative.
     core_eligibility_mask = np.ones(rows.row_count, bool)
     core_eligibility_mask[boundary_rows] = box.expand(1).contains(boundary_axes)
     labels, is_core = context.engine.cluster_rows(rows, core_eligibility_mask)
@@ -161,8 +162,10 @@ def _relabel_borders(
     # Ranks preserve the order of the global labels, and fit the engine's label type.
     sorted_labels, ranks = np.unique(label_map, return_inverse=True)
     cores = np.flatnonzero(is_candidate[local_labels] & is_core)
-    best = engine.label_borders(rows.take(cores), ranks[local_labels[cores]], rows.take(borders))
-    return np.where(best < 0, provisional, np.minimum(provisional, sorted_labels[best]))
+    best_ranks = engine.label_borders(
+        rows.take(cores), ranks[local_labels[cores]], rows.take(borders)
+    )
+    return np.where(best_ranks < 0, provisional, np.minimum(provisional, sorted_labels[best_ranks]))
 
 
 def _get_columns(rows: RowBatch) -> Columns:
