@@ -22,9 +22,19 @@ type Baseline = Callable[[Workload], Call]
 
 MAX_TREE_COLUMNS = 20
 MIN_GRAM_COLUMNS = 13
+MIN_APPROXIMATE_ROWS = 100_000
 MAX_SERIAL_ROWS = 2000  # up to this, one thread is faster
 MINKOWSKI_POWERS = {"euclidean": 2, "cosine": 2, "manhattan": 1, "chebyshev": math.inf}
-SCRIPT_OPTIONS = {"metric", "p", "sample_weight", "time", "eps_time", "boxsize", "fitted"}
+SCRIPT_OPTIONS = {
+    "metric",
+    "p",
+    "sample_weight",
+    "time",
+    "eps_time",
+    "boxsize",
+    "fitted",
+    "reference",
+}
 
 
 def get_minkowski_power(workload: Workload) -> float | None:
@@ -39,13 +49,21 @@ def is_euclidean(workload: Workload) -> bool:
     return get_minkowski_power(workload) == 2
 
 
+def _normalize_rows(X: Points) -> Points:
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
 def convert_to_euclidean(workload: Workload, dtype: Any = np.float64) -> Workload:
     """Normalize rows under cosine. Any other norm than the Euclidean becomes the option `p`."""
     X, eps, options = np.ascontiguousarray(workload.X, dtype), workload.eps, dict(workload.options)
     if not is_euclidean(workload):
         options["p"] = get_minkowski_power(workload)
+    if "reference" in options:
+        options["reference"] = np.ascontiguousarray(options["reference"], dtype)
     if options.pop("metric", None) == "cosine":
-        X, eps = X / np.linalg.norm(X, axis=1, keepdims=True), math.sqrt(2 * eps)
+        X, eps = _normalize_rows(X), math.sqrt(2 * eps)
+        if "reference" in options:
+            options["reference"] = _normalize_rows(options["reference"])
     return workload._replace(X=X, eps=eps, options=options)
 
 
@@ -62,6 +80,25 @@ def prepare_pairs(find_pairs: Callable[..., scripts.Pairs], dtype: Any, workload
         return lambda: scripts.deduplicate_pairs(find_pairs(X, eps, **options), len(X))
     weights = options.pop("sample_weight", None)
     return lambda: scripts.label_pairs(find_pairs(X, eps, **options), len(X), min_samples, weights)
+
+
+def prepare_approximate_deduplication(workload: Workload) -> Call:
+    """Compare rows only within k-means cells, which misses some duplicates."""
+    import faiss
+
+    def find_pairs(X: Points, eps: float) -> scripts.Pairs:
+        options = {"niter": 5, "max_points_per_centroid": 40, "spherical": True}
+        kmeans = faiss.Kmeans(X.shape[1], math.isqrt(len(X)), **options)
+        kmeans.train(X)
+        return scripts.find_cell_pairs(X, eps, kmeans.centroids)
+
+    return prepare_pairs(find_pairs, np.float32, workload)
+
+
+def prepare_gram_nearest(workload: Workload) -> Call:
+    X, eps, _, options, *_ = convert_to_euclidean(workload, np.float32)
+    has_unit_rows = workload.options.get("metric") == "cosine"
+    return partial(scripts.find_gram_nearest, X, options["reference"], eps, has_unit_rows)
 
 
 def prepare_estimator(module_name: str, workload: Workload) -> Call:
@@ -183,7 +220,9 @@ def select_baselines(workload: Workload, include_slow: bool = False) -> dict[str
     """
     (row_count, column_count), options = workload.X.shape, workload.options
     if "groups" in options:
-        ungrouped = workload._replace(options={it: options[it] for it in options if it != "groups"})
+        ungrouped = workload._replace(
+            options={key: options[key] for key in options.keys() - {"groups"}}
+        )
         baselines = select_baselines(ungrouped, include_slow)
         return {name: partial(prepare_per_group, value) for name, value in baselines.items()}
     is_constrained = "time" in options or "boxsize" in options
@@ -198,6 +237,9 @@ def select_baselines(workload: Workload, include_slow: bool = False) -> dict[str
             has_packages = task == "cluster" and not is_constrained
             has_intelex = is_euclidean(workload) and importlib.util.find_spec("sklearnex")
             is_unweighted = "sample_weight" not in options
+            is_large_corpus = options == {"metric": "cosine"} and row_count >= MIN_APPROXIMATE_ROWS
+            if task == "find_duplicates" and is_large_corpus and not is_narrow:
+                fast["approximate"] = prepare_approximate_deduplication
             fast["dbscan"] = has_packages and use_grid and is_unweighted and prepare_dbscan
             fast["numpy Gram"] = use_gram and partial(prepare_pairs, scripts.find_gram_pairs, "f4")
             use_tree = use_tree or not (has_packages or use_gram)
@@ -211,6 +253,8 @@ def select_baselines(workload: Workload, include_slow: bool = False) -> dict[str
             )
             fast["cKDTree"] = use_tree and prepare_tree_query
             slow["scikit-learn"] = not is_constrained and prepare_kneighbors
+        case "find_nearest":
+            fast["numpy argmax"] = prepare_gram_nearest
         case "predict":
             fast["numpy Gram"] = use_gram and prepare_gram_prediction
             fast["cKDTree"] = (use_tree or not use_gram) and prepare_tree_prediction

@@ -37,8 +37,10 @@ def measure_baselines(
 ) -> dict[str, Timing]:
     """Omit each baseline whose first run exceeds `max_seconds`, or 1.5 times the fastest so far."""
     timings: dict[str, Timing] = {}
-    for name, baseline in baselines.select_baselines(workload, arguments.all_baselines).items():
-        limit = min([max_seconds, *(1.5 * it.seconds for it in timings.values())])
+    # The selection depends on the packages that the worker has.
+    selected = worker(baselines.select_baselines, workload, arguments.all_baselines)
+    for name, baseline in selected.items():
+        limit = min([max_seconds, *(1.5 * timing.seconds for timing in timings.values())])
         job = partial(baseline, workload), limit + WARM_UP_SECONDS, get_repeats(arguments)
         worker(baselines.preload_package, name)
         if timing := worker(measure_call, *job):
@@ -73,7 +75,7 @@ def compare_case(
         conversion_seconds = measure_gridscan(workload, case.frontend.prepare_conversion).seconds
     max_seconds = arguments.max_ratio * timing.seconds if arguments.max_ratio else 300
     timings = measure_baselines(baseline_worker, equivalent, max_seconds, arguments)
-    seconds = {name: it.seconds + conversion_seconds for name, it in timings.items()}
+    seconds = {name: timings[name].seconds + conversion_seconds for name in timings}
     if not (seconds or arguments.max_ratio):
         raise RuntimeError("every baseline timed out or ran out of memory")
     fastest = min(seconds, key=seconds.__getitem__, default="stopped")
@@ -112,7 +114,9 @@ def print_summary(results: list[dict[str, Any]], columns: list[str]) -> None:
         print_row(group, len(ratios), f"{min(ratios):.1f}", f"{bound}{mean:.1f}")
     ranked = sorted(results, key=lambda result: result["ratio"])
     for title, is_small in ((f"from {SMALL_ROW_COUNT:,} rows", False), ("on fewer rows", True)):
-        members = [it for it in ranked if (it["row_count"] < SMALL_ROW_COUNT) == is_small]
+        members = [
+            result for result in ranked if (result["row_count"] < SMALL_ROW_COUNT) == is_small
+        ]
         if len(members) > WORST_CASE_COUNT:
             print_header(["group", f"the worst inputs {title}"], columns)
             for result in members[:WORST_CASE_COUNT]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
+from embeddings import get_cache_path
 from workloads import EARTH_RADIUS_KM, Points
 
 MILLION = 1_000_000
@@ -20,6 +21,16 @@ def make_blobs(row_count: int, column_count: int, seed: int = 0) -> Points:
     is_noise = rng.random(row_count) < 0.05
     X[is_noise] = rng.uniform(0, 100, (is_noise.sum(), column_count))
     return X
+
+
+def make_separated(
+    row_count: int, column_count: int, seed: int = 0, cluster_count: int = 400
+) -> Points:
+    """float32 Gaussian clusters of sigma 1 in a box of side 100, without noise, shuffled."""
+    rng = np.random.default_rng([seed, 1])
+    centers = rng.uniform(0, 100, (cluster_count, column_count)).astype(np.float32)
+    X = make_noise(row_count, column_count, seed)
+    return X + centers[rng.integers(cluster_count, size=row_count)]
 
 
 def make_uniform(row_count: int, column_count: int, seed: int = 0) -> Points:
@@ -71,6 +82,12 @@ def convert_to_xyz(lat_lon: Points) -> Points:
     lat, lon = np.radians(lat_lon).T
     xyz = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
     return EARTH_RADIUS_KM * np.column_stack(xyz)
+
+
+def load_embeddings(name: str, row_count: int, seed: int = 0) -> Points:
+    """A random subset of the corpus `name` that the subcommand `embeddings` has cached."""
+    X = np.load(get_cache_path(name))["points"]
+    return X[np.random.default_rng(seed).choice(len(X), row_count, replace=False)]
 
 
 def load_points(data_directory: Path, name: str) -> Points:

@@ -41,14 +41,15 @@ def run_benchmark(arguments: argparse.Namespace) -> None:
                 failures.append(case.name)
                 continue
             baseline, current = (
-                min(side, key=lambda it: it.seconds) for side in (timings[::2], timings[1::2])
+                min(side, key=lambda timing: timing.seconds)
+                for side in (timings[::2], timings[1::2])
             )
             times = map(format_milliseconds, (baseline, current))
             peaks = (f"{timing.peak_bytes / 1e6:.1f}" for timing in (baseline, current))
             print_row(case.group, case.name, *times, format_ratio(baseline, current), *peaks)
             speedups.append(baseline.seconds / current.seconds)
             if not all(
-                np.array_equal(it, current.output[key]) for key, it in baseline.output.items()
+                np.array_equal(array, current.output[key]) for key, array in baseline.output.items()
             ):
                 failures.append(case.name)
     if speedups:

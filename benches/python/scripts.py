@@ -17,6 +17,7 @@ from workloads import Points
 type Pairs = tuple[Points, Points]  # row indices, with first < second
 
 BLOCK_ROWS, TILE_COLUMNS = 512, 4096
+CELL_BLOCK_ROWS = 128  # a cell has hundreds of rows, so larger blocks would repeat most pairs
 _get_threadpools = cache(ThreadpoolController)
 
 
@@ -37,13 +38,17 @@ def find_tree_pairs(
     return first[is_pair], second[is_pair]
 
 
-def _map_blocks[T](function: Callable[[slice], T], row_count: int) -> list[T]:
-    """Run one block a thread, so that the passes after the matrix product are parallel too."""
-    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, row_count, BLOCK_ROWS)]
-    if len(blocks) == 1:
-        return [function(blocks[0])]
+def _map_in_threads[Item, T](function: Callable[[Item], T], items: list[Item]) -> list[T]:
+    """Run one item a thread, so that the passes after the matrix product are parallel too."""
+    if len(items) == 1:
+        return [function(items[0])]
     with _get_threadpools().limit(limits=1), ThreadPoolExecutor(process_cpu_count()) as pool:
-        return list(pool.map(function, blocks))
+        return list(pool.map(function, items))
+
+
+def _map_blocks[T](function: Callable[[slice], T], row_count: int) -> list[T]:
+    starts = range(0, row_count, BLOCK_ROWS)
+    return _map_in_threads(function, [slice(start, start + BLOCK_ROWS) for start in starts])
 
 
 def _factor_distances(X: Points, dtype: Any) -> tuple[Points, Points]:
@@ -94,6 +99,55 @@ def prepare_gram_query(fitted: Points, k: int) -> Callable[[Points], Points]:
 
     half_norms = np.einsum("ij,ij->i", fitted, fitted) / 2
     return lambda X: np.concatenate(_map_blocks(lambda rows: select_in_block(X[rows]), len(X)))
+
+
+def find_gram_nearest(
+    X: Points, reference: Points, eps: float, has_unit_rows: bool = False
+) -> tuple[Points, Points]:
+    """The index of each row's nearest row of `reference` within `eps`, or -1, and its distance."""
+
+    def find_block_nearest(rows: slice) -> tuple[Points, Points]:
+        block = left[rows]
+        indices, best_scores = np.zeros(len(block), int), np.full(len(block), -np.inf, X.dtype)
+        for start in range(0, len(right), TILE_COLUMNS):
+            tile = block @ right[start : start + TILE_COLUMNS].T
+            columns = tile.argmax(axis=1)
+            scores = tile[np.arange(len(block)), columns]
+            np.copyto(indices, columns + start, where=scores > best_scores)
+            np.maximum(best_scores, scores, out=best_scores)
+        return indices, np.linalg.norm(X[rows] - reference[indices], axis=1)
+
+    left, right = X, reference
+    if not has_unit_rows:
+        half_norms = np.einsum("ij,ij->i", reference, reference) / 2
+        left = np.column_stack([X, np.ones(len(X), X.dtype)])
+        right = np.column_stack([reference, -half_norms])
+    blocks = _map_blocks(find_block_nearest, len(X))
+    indices, distances = map(np.concatenate, zip(*blocks, strict=True))
+    return np.where(distances <= eps, indices, -1), np.where(distances <= eps, distances, np.inf)
+
+
+def find_cell_pairs(X: Points, eps: float, centroids: Points) -> Pairs:
+    """The pairs of unit rows that share one of their two nearest `centroids`; some occur twice."""
+
+    def find_nearest_cells(rows: slice) -> Points:
+        scores = X[rows] @ centroids.T
+        nearest = scores.argmax(axis=1)
+        scores[np.arange(len(scores)), nearest] = -np.inf
+        return np.column_stack([nearest, scores.argmax(axis=1)])
+
+    def find_pairs_in_cell(rows: Points) -> Points:
+        members, block_pairs = X[rows], [np.empty((2, 0), int)]
+        for start in range(0, len(rows), CELL_BLOCK_ROWS):
+            tile = members[start : start + CELL_BLOCK_ROWS] @ members[start:].T
+            pairs = np.array(np.divmod(np.flatnonzero(tile >= 1 - eps**2 / 2), tile.shape[1]))
+            block_pairs.append(rows[start + pairs.compress(pairs[0] < pairs[1], axis=1)])
+        return np.hstack(block_pairs)
+
+    cells = np.concatenate(_map_blocks(find_nearest_cells, len(X))).ravel()
+    rows_by_cell = np.split(cells.argsort(kind="stable") // 2, np.bincount(cells).cumsum()[:-1])
+    first, second = np.hstack(_map_in_threads(find_pairs_in_cell, rows_by_cell))
+    return first, second
 
 
 def build_prim_tree(X: Points, min_samples: int, dtype: Any = np.float32) -> tuple[Points, Points]:

@@ -36,6 +36,9 @@ def verify_output(workload: Workload, output: dict[str, Points]) -> None:
             invariants.assert_invariants(X, eps, min_samples, output["labels"], output["is_core"])
         case "find_duplicates":
             assert_array_equal(output["keep"], scripts.deduplicate_pairs(find_pairs(), len(X)))
+        case "find_nearest":
+            distances = _verify_nearest_indices(X, options["reference"], eps, output["index"])
+            assert_distances_close(output["distance"], distances)
         case "k_distances":
             rows = np.random.default_rng(0).integers(len(X), size=200)
             expected = np.sort(cdist(X[rows], X))[:, min_samples - 1]
@@ -53,6 +56,17 @@ def verify_output(workload: Workload, output: dict[str, Points]) -> None:
             assert_array_equal(np.bincount(first[(first == second) & (first >= 0)]), sizes - 1)
         case _:
             raise ValueError(f"task {task!r} has no reference")
+
+
+def _verify_nearest_indices(X: Points, reference: Points, eps: float, indices: Points) -> Points:
+    """Return the distance of each row to its row of `reference`, which must be the nearest."""
+    expected, expected_distances = scripts.find_gram_nearest(X, reference, eps)
+    assert_array_equal(indices == -1, expected == -1)
+    distances = np.where(indices == -1, np.inf, np.linalg.norm(X - reference[indices], axis=1))
+    # The product's rounding can favor another row at almost or exactly the same distance.
+    assert (distances <= expected_distances * (1 + 1e-12)).all(), "another row is nearer"
+    assert (indices <= expected)[distances == expected_distances].all(), "an earlier row ties"
+    return distances
 
 
 def _build_spanning_tree(X: Points, min_samples: int) -> tuple[Points, Points]:

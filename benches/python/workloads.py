@@ -62,6 +62,8 @@ def prepare_gridscan(workload: Workload) -> Call:
             return partial(gridscan.HDBSCAN(min_samples, metric_params=params, **options).fit, X)
         case "find_duplicates":
             return partial(gridscan.find_duplicates, X, eps, **options)
+        case "find_nearest":
+            return partial(gridscan.find_nearest, X, options.pop("reference"), eps, **options)
         case "predict":
             return partial(cluster().predict, X)
         case "predict_hdbscan":
@@ -86,6 +88,8 @@ def extract_output(workload: Workload, result: Any) -> dict[str, Points]:
             return {"distances": result}
         case "find_duplicates":
             return {"keep": result.keep}
+        case "find_nearest":
+            return {"index": result.index, "distance": result.distance}
         case "cluster_hdbscan":
             tree = gridscan.build_hierarchy(workload.X, workload.min_samples, **workload.options)
             return {"labels": result.labels, "levels": tree.to_linkage()[:, 2]}

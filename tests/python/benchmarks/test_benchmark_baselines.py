@@ -9,7 +9,7 @@ from sklearn.cluster import DBSCAN
 
 import baselines
 import scripts
-from generators import make_blobs, make_uniform
+from generators import make_blobs, make_noise, make_uniform
 from random_cases import build_equivalent
 from verification import verify_output
 from workloads import Workload, extract_output, prepare_gridscan
@@ -19,6 +19,7 @@ from workloads import Workload, extract_output, prepare_gridscan
 def use_small_blocks(monkeypatch):
     monkeypatch.setattr(scripts, "BLOCK_ROWS", 64)
     monkeypatch.setattr(scripts, "TILE_COLUMNS", 150)
+    monkeypatch.setattr(scripts, "CELL_BLOCK_ROWS", 32)
 
 
 def run_baseline(name, workload):
@@ -82,6 +83,55 @@ def test_deduplication_keeps_rows_without_earlier_kept_neighbor():
     X = make_uniform(500, 2)
     keep = run_baseline("SciPy pairs", Workload(X, 0.05, 0, {}, "find_duplicates"))
     assert_array_equal(keep, ~(np.tril(cdist(X, X) <= 0.05, -1) & keep).any(axis=1))
+
+
+def test_cell_pairs_are_the_neighbors_that_share_a_cell():
+    X = make_noise(500, 4)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    centroids = X[:20]
+    is_member = cdist(X, centroids).argsort().argsort() < 2
+    is_neighbor = np.triu(cdist(X, X) <= 0.7, 1)
+    expected = is_neighbor & (is_member @ is_member.T)
+    assert 0 < expected.sum() < is_neighbor.sum()
+    pairs = np.column_stack(scripts.find_cell_pairs(X, 0.7, centroids))
+    assert_array_equal(np.unique(pairs, axis=0), np.argwhere(expected))
+
+
+def create_nearest_case(metric):
+    """Return a workload in which every row of the reference occurs twice, and its right output."""
+    X, reference = make_uniform(200, 30), np.tile(make_uniform(200, 30, seed=1), (2, 1))
+    distances = cdist(X, reference, metric)
+    eps = np.median(distances.min(axis=1))
+    is_found = distances.min(axis=1) <= eps
+    output = {
+        "index": np.where(is_found, distances.argmin(axis=1), -1),
+        "distance": np.where(is_found, distances.min(axis=1), np.inf),
+    }
+    return Workload(X, eps, 0, {"metric": metric, "reference": reference}, "find_nearest"), output
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_gram_nearest_matches_scipy(metric):
+    workload, expected = create_nearest_case(metric)
+    indices, distances = run_baseline("numpy argmax", workload)
+    assert_array_equal(np.fmod(indices, 200), expected["index"])
+    assert_allclose(
+        distances**2 / 2 if metric == "cosine" else distances, expected["distance"], 1e-5
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_verification_of_nearest_rejects_each_kind_of_error(metric):
+    workload, output = create_nearest_case(metric)
+    verify_output(workload, output)
+    row = np.flatnonzero(output["index"] > 0)[0]
+    index, distance = output["index"][row], output["distance"][row]
+    errors = [("index", -1), ("index", 0), ("index", index + 200), ("distance", distance * 1.00001)]
+    for field, value in errors:
+        wrong = output[field].copy()
+        wrong[row] = value
+        with pytest.raises(AssertionError):
+            verify_output(workload, output | {field: wrong})
 
 
 def test_gram_k_distances_and_prim_weights_match_scipy():
