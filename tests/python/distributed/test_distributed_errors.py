@@ -109,6 +109,7 @@ def test_dense_input_with_negative_weights_over_memory_limit_raises(monkeypatch)
         gridscan.distributed.cluster(points, 1, sample_weight=points[:, 0] - 0.1)
 
 
+@pytest.mark.slow
 def test_dask_is_imported_lazily_and_named_in_import_error():
     script = """
 import sys, gridscan

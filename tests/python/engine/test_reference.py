@@ -27,6 +27,7 @@ def test_edge_cases_match_reference(simd_level_index):
         differential.assert_case_matches_reference(seed)
 
 
+@pytest.mark.slow
 def test_large_cases_match_reference_on_sampled_rows(simd_level_index):
     first_seed = simd_level_index * LARGE_SEEDS_PER_LEVEL
     for seed in range(first_seed, first_seed + LARGE_SEEDS_PER_LEVEL):

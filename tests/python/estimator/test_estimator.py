@@ -44,6 +44,7 @@ def run_script(script, directory):
     return process.stdout
 
 
+@pytest.mark.slow
 def test_scikit_learn_dbscan_tests_pass(tmp_path):
     outcome = run_script(SKLEARN_TEST_SCRIPT, tmp_path).splitlines()[-1]
     assert "passed" in outcome

@@ -38,6 +38,7 @@ def X():
     return np.random.default_rng(0).normal(np.repeat([[1, 1], [20, 1], [1, 30]], 50, axis=0))
 
 
+@pytest.mark.slow
 def test_scikit_learn_hdbscan_tests_pass_except_documented_differences(tmp_path):
     command = [sys.executable, "-c", SKLEARN_TEST_SCRIPT]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
