@@ -8,7 +8,7 @@ import pytest
 import gridscan
 
 PACKAGE_DIRECTORY = Path(gridscan.__file__).parent
-LIBRARIES = {"dask", "distributed"}
+LIBRARIES = {"dask", "distributed", "sklearn"}
 
 
 def is_private(name):
@@ -31,6 +31,7 @@ def find_private_imports(source):
     "source",
     [
         "import dask._task_spec",
+        "from sklearn.utils.validation import _check_feature_names",
         "from dask._task_spec import Task",
         "from dask.dataframe import dask_expr",
         "def load():\n    from distributed.client import _get_global_client as get_client",
