@@ -22,8 +22,8 @@ def build_labelled_features(
     reader: Reader, points: InputPoints, path: str, labels: Array
 ) -> Features:
     """Return the labelled input with its own geometry, or else with a point for each row."""
-    typed = _formats.get_output_format(path) is not Format.TEXT
-    table = pa.Table.from_batches(reader.iter_labelled_batches(labels, typed))
+    parses_numbers = _formats.get_output_format(path) is not Format.TEXT
+    table = pa.Table.from_batches(reader.iter_labelled_batches(labels, parses_numbers))
     if reader.geometry is None:
         coordinates, crs = _get_coordinates(reader, points)
         geometries = shapely.points(coordinates)

@@ -12,10 +12,10 @@ def validate_formats(options: Options) -> None:
     """Reject flags and outputs that do not apply to the input format, before reading it."""
     input_format = _formats.detect_input_format(options.input)
     _validate_flags(options, input_format)
-    is_page = options.plot and _formats.get_plot_format(options.plot) == "html"
-    if is_page and options.command == "eps":
+    is_html_plot = options.plot and _formats.get_plot_format(options.plot) == "html"
+    if is_html_plot and options.command == "eps":
         raise UsageError("the plot of eps is an image: end --plot in .png, .svg or .pdf")
-    if options.basemap and not is_page:
+    if options.basemap and not is_html_plot:
         raise UsageError("--basemap requires --plot with an .html file")
     output_format = _formats.get_output_format(options.output)
     if output_format is Format.IMAGE and options.command == "duplicates":
@@ -45,7 +45,7 @@ def validate_formats(options: Options) -> None:
 
 
 def _validate_flags(options: Options, input_format: Format) -> None:
-    """Reject a flag that only other formats than `input_format` list."""
+    """Raise `UsageError` for a format-specific flag that does not apply to `input_format`."""
     formats_by_flag = defaultdict(list)
     for file_format in Format:
         for flag in file_format.value.flags.split():

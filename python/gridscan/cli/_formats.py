@@ -25,8 +25,8 @@ class FormatSpec:
     reader: str  # "module:class" in the package `readers`
     writer: str | None = None  # "module:function" in `writers`, for a binary table format
     is_gis: bool = False  # whether a file is a set of layers with geometry
-    flags: str = ""  # the fields of `Options` that apply only to the formats that list them
-    is_table: bool = True  # whether the output can be a table without points
+    flags: str = ""  # the format-specific fields of `Options` that apply to this format
+    is_table: bool = True  # False for images and point clouds, which cannot hold a summary
 
 
 class Format(enum.Enum):
@@ -156,16 +156,16 @@ def detect_input_format(path: str) -> Format:
     """Identify the format by a binary format's extension, else by signature, else as text."""
     if path == STANDARD_STREAM:
         return Format.TEXT
-    named_format = _INPUT_FORMATS.get(get_extension(path), Format.TEXT)
+    extension_format = _INPUT_FORMATS.get(get_extension(path), Format.TEXT)
     # KITTI has no signature, and other formats use its extension too.
-    first_bytes = _read_signature(path) if named_format in (Format.TEXT, Format.KITTI) else b""
-    if named_format is Format.TEXT:
+    first_bytes = _read_signature(path) if extension_format in (Format.TEXT, Format.KITTI) else b""
+    if extension_format is Format.TEXT:
         _validate_supported(path, get_extension(path), first_bytes)
     elif re.fullmatch(rb"[\t\r\n -~]+", first_bytes):
-        named_format = Format.TEXT
+        extension_format = Format.TEXT  # a .bin file of printable ASCII
     if os.path.isdir(path):
         return Format.PARQUET
-    return _validate_compression(path, _match_signature(first_bytes) or named_format)
+    return _validate_compression(path, _match_signature(first_bytes) or extension_format)
 
 
 def validate_text_content(input_name: str, copy_path: str) -> None:

@@ -29,7 +29,7 @@ def stage_file(file: BinaryIO, extension: str) -> Iterator[Path]:
         try:
             yield staged_path
         except Exception:
-            validate_free_space(staged_path.parent)  # A full disk is the cause of any other error.
+            validate_free_space(staged_path.parent)  # GDAL reports a full disk as other errors.
             raise
         with staged_path.open("rb") as staged_file:
             shutil.copyfileobj(staged_file, file)

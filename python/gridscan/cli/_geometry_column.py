@@ -14,7 +14,7 @@ from gridscan.cli._options import Options
 if TYPE_CHECKING:
     from pyproj import CRS
 
-GEO_KEY = b"geo"  # of the GeoParquet metadata
+GEO_KEY = b"geo"  # the key of the GeoParquet metadata in a schema
 
 _GEOPARQUET_DEFAULT_CRS = "OGC:CRS84"
 _MAX_RADIANS = np.radians([720, 90]) + 1e-12  # longitude, which may be unwrapped, and latitude
@@ -22,7 +22,7 @@ _EXTENSION_NAMES = ("geoarrow.wkb", "geoarrow.point")
 
 
 class GeometryColumn(NamedTuple):
-    """The primary geometry of a table."""
+    """The index and the CRS of the primary geometry column of a table."""
 
     column_index: int
     crs: Any  # as stored: text, a PROJJSON object, or None if it is unknown

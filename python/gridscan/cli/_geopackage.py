@@ -26,7 +26,7 @@ def write_integer_column(
     table, column = _quote_identifier(layer_name), _quote_identifier(column_name)
     try:
         with closing(sqlite3.connect(path, autocommit=True)) as database:
-            # A label is no edit of a feature, and the spatial index's triggers need GDAL.
+            # A user's triggers would record edits, and the R-tree triggers need GDAL's functions.
             database.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_TRIGGER, False)
             database.execute("PRAGMA journal_mode = OFF")  # A copy needs no rollback.
             database.execute("BEGIN")

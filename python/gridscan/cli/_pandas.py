@@ -1,4 +1,4 @@
-"""The conventions of pandas in Arrow schemas, handled without importing pandas."""
+"""The conventions of pandas in Arrow schemas, handled without pandas, which is optional."""
 
 import calendar
 import json
@@ -13,7 +13,7 @@ from gridscan.cli._errors import CliError, quote_text
 
 _PERIOD_TYPE_NAME = "pandas.period"
 _WEEKDAYS = [day.name[:3] for day in calendar.Day]
-# The numpy unit of each period frequency that has one. The capitals are from before pandas 2.2.
+# The numpy unit of each period frequency that has one. Before pandas 2.2, some were upper case.
 _NUMPY_UNITS = {unit: unit for unit in ("M", "D", "h", "s", "ms", "us", "ns")} | {
     "min": "m", "H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns",
 }  # fmt: skip
@@ -25,12 +25,13 @@ def get_index_names(schema: pa.Schema) -> set[str]:
     return {entry for entry in entries if isinstance(entry, str)}
 
 
-def describe_label_column(metadata: dict[str, Any], schema: pa.Schema) -> None:
+def update_pandas_metadata(metadata: dict[str, Any], schema: pa.Schema) -> None:
     """Update pandas' `metadata` for `schema`, whose last column is new and may replace others."""
-    *kept_names, label_name = schema.names
-    kept = set(kept_names)
+    kept_names, label_name = set(schema.names[:-1]), schema.names[-1]
     metadata["index_columns"] = [
-        entry for entry in metadata["index_columns"] if not isinstance(entry, str) or entry in kept
+        entry
+        for entry in metadata["index_columns"]
+        if not isinstance(entry, str) or entry in kept_names
     ]
     # pandas casts all column names to the dtype of their level, which must now admit a string.
     levels = metadata.get("column_indexes", [])
@@ -39,7 +40,11 @@ def describe_label_column(metadata: dict[str, Any], schema: pa.Schema) -> None:
             level.update(pandas_type="unicode", numpy_type="object", metadata={"encoding": "UTF-8"})
     label_dtype = str(schema.field(-1).type)
     metadata["columns"] = [
-        *(entry for entry in metadata["columns"] if entry.get("field_name", entry["name"]) in kept),
+        *(
+            entry
+            for entry in metadata["columns"]
+            if entry.get("field_name", entry["name"]) in kept_names
+        ),
         {
             "name": str((label_name, *[""] * (len(levels) - 1))) if len(levels) > 1 else label_name,
             "field_name": label_name,
@@ -51,7 +56,7 @@ def describe_label_column(metadata: dict[str, Any], schema: pa.Schema) -> None:
 
 
 def get_period_frequency(field: pa.Field) -> str | None:
-    """Return the frequency of a period column, or None for any other."""
+    """Return the frequency of a period column, or None for any other column."""
     # The type is an extension only where pandas has registered it.
     if getattr(field.type, "extension_name", None) == _PERIOD_TYPE_NAME:
         return str(field.type.freq)

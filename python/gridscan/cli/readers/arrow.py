@@ -28,7 +28,7 @@ class ArrowReader(Reader):
     ) -> None:
         super().__init__(options, names)
         self._number_parser = NumberParser(options.decimal, default_decimal_separator)
-        self._parsed_types: dict[int, pa.DataType] = {}  # of the string columns, by index
+        self._parsed_types: dict[int, pa.DataType] = {}  # numeric type by string column index
 
     @abstractmethod
     def scan_columns(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
@@ -38,9 +38,9 @@ class ArrowReader(Reader):
         numeric = selection.numeric
         selected = numeric + selection.groups
         chunks: list[list[pa.Array]] = [[] for _ in selected]
-        first_row = 0
-        for stored in self.scan_columns(selected):
-            batch = [decode_column(cells) for cells in stored]
+        row_offset = 0
+        for stored_columns in self.scan_columns(selected):
+            batch = [decode_column(cells) for cells in stored_columns]
             self._number_parser.detect_decimal_separator(
                 [cells for cells in batch[: len(numeric)] if is_string_type(cells.type)]
             )
@@ -48,9 +48,9 @@ class ArrowReader(Reader):
                 needs_parsing = position < len(numeric) and is_string_type(cells.type)
                 if needs_parsing:
                     self._parsed_types[index] = pa.float64()
-                    cells = self._parse_cells(index, cells, first_row)
+                    cells = self._parse_cells(index, cells, row_offset)
                 chunks[position].append(cells)
-            first_row += len(batch[0])
+            row_offset += len(batch[0])
         if self._number_parser.decimal_separator == ",":
             self.notes.append("Read the commas in numbers as decimal separators.")
         arrays = [
@@ -87,12 +87,12 @@ class ArrowReader(Reader):
                 batch[index] = self._number_parser.normalize(batch[index]).cast(data_type)
             yield pa.RecordBatch.from_arrays(batch, self.names)
 
-    def _parse_cells(self, index: int, cells: pa.Array, first_row: int) -> pa.Array:
+    def _parse_cells(self, index: int, cells: pa.Array, row_offset: int) -> pa.Array:
         try:
             return self._number_parser.parse(cells)
         except NumberParseError as error:
             self._parsed_types.pop(index, None)  # The caller may read the column as times instead.
-            text, row = cells[error.row].as_py(), first_row + error.row + 1
+            text, row = cells[error.row].as_py(), row_offset + error.row + 1
             raise CliError(
                 f"row {row} has {quote_text(text)} in the column {quote_text(self.names[index])}, "
                 f"which is not a number{self.get_parse_hint(text, row)}"

@@ -54,14 +54,14 @@ def convert_to_numbers(name: str, column: pa.ChunkedArray) -> Array:
         raise CliError(f"the column {quote_text(name)} holds {column.type}, not numbers")
     if pa.types.is_decimal(column.type):
         if not exceeds_exact_range(column):
-            # Through text, since pyarrow's own cast of a decimal is not correctly rounded.
+            # Cast via strings, because pyarrow's own cast of a decimal is not correctly rounded.
             column = column.cast(pa.string()).cast(pa.float64())
         else:
             with suppress(pa.ArrowInvalid):  # Otherwise the API gets `Decimal` objects.
                 column = column.cast(pa.int64())
     if pa.types.is_integer(column.type) and column.null_count and exceeds_exact_range(column):
         return np.array(column.to_pylist(), object)
-    # A copy in numpy's memory, which returns to the system as soon as it is freed.
+    # Copy out of Arrow's memory pool, which retains freed memory, into a numpy allocation.
     chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
     return np.concatenate(chunks) if chunks else np.empty(0)
 
@@ -72,15 +72,15 @@ def convert_to_group_keys(name: str, column: pa.ChunkedArray) -> Array:
         raise CliError(
             f"the column {quote_text(name)} holds {column.type}, which cannot be a group"
         )
-    # Python's times would lose the nanoseconds, and extension types have no hash kernel.
+    # `datetime` objects would lose the nanoseconds, and extension types have no hash kernel.
     if pa.types.is_temporal(column.type) or isinstance(column.type, pa.BaseExtensionType):
         column = pa.chunked_array(map(convert_to_strings, column.chunks), pa.string())
-    distinct = pc.unique(column)
+    distinct_keys = pc.unique(column)
     keys = [
         unicodedata.normalize("NFC", key.strip()) or None if isinstance(key, str) else key
-        for key in distinct.to_pylist()
+        for key in distinct_keys.to_pylist()
     ]
-    return np.asarray(np.array(keys, object)[pc.index_in(column, distinct).to_numpy()])
+    return np.asarray(np.array(keys, object)[pc.index_in(column, distinct_keys).to_numpy()])
 
 
 def _convert_vectors(name: str, column: pa.ChunkedArray) -> Array:

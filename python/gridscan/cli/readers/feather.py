@@ -27,13 +27,14 @@ class FeatherReader(TypedTableReader):
         with _open_batches(self.options.input) as (_, batches):
             for batch in batches:
                 batch.validate(full=True)  # IPC buffers are used as stored, without decoding.
-                batch = pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)  # casts
+                # `from_arrays` casts each column to its type in `self.schema`.
+                batch = pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
                 for start in range(0, len(batch), row_count):
                     yield batch.slice(start, row_count)
 
 
 def _replace_view_dictionary(field: pa.Field) -> pa.Field:
-    """Store the categories of polars as plain strings: pyarrow's writers mishandle the views."""
+    """Replace polars' dictionary of string views, which pyarrow cannot write, with strings."""
     data_type = field.type
     if pa.types.is_dictionary(data_type) and pa.types.is_string_view(data_type.value_type):
         return field.with_type(

@@ -72,7 +72,7 @@ class ImageReader(ArrayReader):
     def _render_clusters(self, result: gridscan.Clustering) -> Image.Image:
         background = (0, 0, 0) if self.options.invert else (255, 255, 255)
         colors = np.vstack([background, result.colours()]).astype(np.uint8)
-        # Distant clusters share colors, so all fit in a palette, which encodes faster than RGB.
+        # Non-adjacent clusters share colors, so a palette holds all. It encodes faster than RGB.
         palette, palette_indices = np.unique(colors, axis=0, return_inverse=True)
         palette_indices = palette_indices.ravel().astype(np.uint8)
         canvas = np.full(self._size[::-1], palette_indices[0])

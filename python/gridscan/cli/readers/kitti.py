@@ -9,8 +9,8 @@ from gridscan.cli._errors import CliError, translate_read_errors
 from gridscan.cli._options import Options
 from gridscan.cli.readers.base import Array, ArrayReader
 
-_NAMES = ("x", "y", "z", "intensity")
-_POINT_DTYPE = np.dtype(("<f4", len(_NAMES)))
+_FIELD_NAMES = ("x", "y", "z", "intensity")
+_POINT_DTYPE = np.dtype(("<f4", len(_FIELD_NAMES)))
 _MAX_INTENSITY = 255
 
 
@@ -18,7 +18,7 @@ class KittiReader(ArrayReader):
     """The intensity is validated, because only its range distinguishes other point layouts."""
 
     def __init__(self, options: Options) -> None:
-        super().__init__(options, _NAMES)
+        super().__init__(options, _FIELD_NAMES)
         with translate_read_errors(options.input):
             content = Path(options.input).read_bytes()
         prefix = f"{options.input} is not a KITTI scan of float32 x, y, z and intensity"

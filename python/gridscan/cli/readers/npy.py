@@ -24,7 +24,7 @@ class NpyReader(ArrayReader):
             open(options.input, "rb") as file,
         ):
             array = np.lib.format.read_array(file, allow_pickle=False)
-        self._has_fields = bool(array.dtype.names)
+        self._is_structured = bool(array.dtype.names)
         if array.dtype.names and array.ndim == 1:
             super().__init__(options, array.dtype.names)
             self._columns = [array[name] for name in self.names]
@@ -38,7 +38,7 @@ class NpyReader(ArrayReader):
             )
 
     def infer_coordinate_columns(self, excluded: Sequence[int]) -> list[int]:
-        if not self._has_fields:
+        if not self._is_structured:
             return [index for index in range(len(self.names)) if index not in excluded]
         samples = [
             column[:100].ravel().tolist() if column.dtype.kind in "iuf" else None

@@ -28,7 +28,7 @@ class PcdReader(PointCloudReader):
             cloud = _read_cloud(options.input)
             super().__init__(options, _split_fields(cloud))
         self._metadata = cloud.metadata
-        # Text would become binary.
+        # The output is always binary.
         self.is_rewrite_lossless = cloud.metadata.data is not Encoding.ASCII
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
@@ -89,12 +89,12 @@ def _split_fields(cloud: PointCloud) -> dict[str, Array]:
     columns = (cloud.pc_data[name] for name in cloud.fields)
     fields = {}
     for name, count in zip(metadata.fields, metadata.count, strict=True):
-        parts = [next(columns) for _ in range(count)]
+        element_columns = [next(columns) for _ in range(count)]
         if count == 1:
-            fields[name] = parts[0]
+            fields[name] = element_columns[0]
         elif is_compressed:
             # PCL stores a field point by point, but pypcd4 splits it element by element.
-            fields[name] = np.concatenate(parts).reshape(-1, count)
+            fields[name] = np.concatenate(element_columns).reshape(-1, count)
         else:
-            fields[name] = np.column_stack(parts)
-    return {name: it for name, it in fields.items() if not name.startswith(_PADDING_PREFIX)}
+            fields[name] = np.column_stack(element_columns)
+    return {name: values for name, values in fields.items() if not name.startswith(_PADDING_PREFIX)}

@@ -32,7 +32,7 @@ class PlyReader(PointCloudReader):
             element.data = np.array(element.data)  # A mapped file cannot be replaced on Windows.
         vertices = ply[VERTEX].data
         super().__init__(options, {name: vertices[name] for name in vertices.dtype.names})
-        self.is_rewrite_lossless = not ply.text  # Text would become binary.
+        self.is_rewrite_lossless = not ply.text  # The output is always binary.
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
         if _formats.get_output_format(path) is not Format.PLY:

@@ -1,4 +1,4 @@
-"""What the PLY and PCD readers share."""
+"""The base class of the PLY and PCD readers, and their conversion of text to float32."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from gridscan.cli import _columns
 from gridscan.cli._options import Options
 from gridscan.cli.readers.base import Array, ArrayReader
 
-_SIGNIFICANT_DIGIT_COUNTS = range(6, 16)  # float32 always keeps 6, and float64 keeps 15
+_SIGNIFICANT_DIGIT_COUNTS = range(6, 16)  # the decimal precisions of float32 and float64
 
 
 class PointCloudReader(ArrayReader):
@@ -35,9 +35,13 @@ class PointCloudReader(ArrayReader):
         """Return the fields that the output keeps, followed by the label."""
         from gridscan.cli.writers.npy import convert_field_name
 
-        replaced = [self.names[index] for index in self.find_replaced_columns()]
-        kept = {name: values for name, values in self._fields.items() if name not in replaced}
-        return kept | {convert_field_name(self.options.label_column, kept): labels.astype(np.int32)}
+        replaced_names = [self.names[index] for index in self.find_replaced_columns()]
+        kept_fields = {
+            name: values for name, values in self._fields.items() if name not in replaced_names
+        }
+        return kept_fields | {
+            convert_field_name(self.options.label_column, kept_fields): labels.astype(np.int32)
+        }
 
 
 def narrow_to_float32(values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A table with geometry, as the writers take it."""
+"""The input of the GIS writers: a table with geometry."""
 
 from typing import NamedTuple
 

@@ -67,7 +67,7 @@ def _transform_to_wgs84(geometries: Geometries, crs: CRS) -> Geometries:
     west, _, east, _ = shapely.bounds(transformed).T
     for row in np.flatnonzero((east - west > 180) & (shapely.get_dimensions(geometries) == 2)):
         interior = shapely.transform(geometries[row].point_on_surface(), transform_coordinates)
-        if not transformed[row].intersects(interior):  # Its edges go the long way round the globe.
+        if not transformed[row].intersects(interior):  # It crosses the antimeridian.
             transformed[row] = _split_at_antimeridian(transformed[row])
     return transformed
 

@@ -75,7 +75,7 @@ def _write_with_gdal(path: Path, layer_name: str | None, features: Features) -> 
     try:
         pyogrio.write_arrow(
             features.attributes.append_column(features.geometry_name, wkb),
-            path,
+            get_gdal_path(path),
             layer=layer_name,
             geometry_name=features.geometry_name,
             geometry_type=_get_geometry_type(features),

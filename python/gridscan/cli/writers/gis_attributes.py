@@ -57,10 +57,10 @@ def _convert_column(column: pa.Array, output_format: Format) -> pa.Array:
         if types.is_integer(data_type):
             integers = column.cast(pa.int64())
             extremes = pc.min_max(integers).as_py().values()
-            is_narrow = all(abs(value or 0) < _MAX_SHAPEFILE_INTEGER for value in extremes)
-            if is_narrow or output_format is not Format.SHAPEFILE:
+            fits_shapefile = all(abs(value or 0) < _MAX_SHAPEFILE_INTEGER for value in extremes)
+            if fits_shapefile or output_format is not Format.SHAPEFILE:
                 return integers if types.is_uint64(data_type) else column
-        # GDAL drops a zone that has a name, and has no fractions of a millisecond.
+        # GDAL drops a named time zone, and its resolution is one millisecond.
         if types.is_timestamp(data_type) and not data_type.tz:
             return column.cast(pa.timestamp("ms"))
         if types.is_timestamp(data_type) and output_format is not Format.SHAPEFILE:

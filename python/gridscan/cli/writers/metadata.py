@@ -24,8 +24,8 @@ def update_column_metadata(schema: pa.Schema) -> dict[bytes, bytes]:
     return metadata
 
 
-def _describe_for_spark(description: dict[str, Any], schema: pa.Schema) -> None:
-    """Spark reads only the columns of this description."""
+def _update_spark_metadata(description: dict[str, Any], schema: pa.Schema) -> None:
+    """Add the new columns of `schema` to `description`: Spark reads only those it lists."""
     fields = {field["name"]: field for field in description["fields"]}
     *kept_names, label_name = schema.names
     description["fields"] = [fields[name] for name in kept_names if name in fields]
@@ -39,7 +39,7 @@ def _describe_for_spark(description: dict[str, Any], schema: pa.Schema) -> None:
 
 
 _UPDATERS = {
-    b"pandas": _pandas.describe_label_column,
-    SPARK_KEY: _describe_for_spark,
+    b"pandas": _pandas.update_pandas_metadata,
+    SPARK_KEY: _update_spark_metadata,
 }
 COLUMN_METADATA_KEYS = _UPDATERS.keys()

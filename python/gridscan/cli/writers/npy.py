@@ -21,7 +21,10 @@ def write_npy(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatc
     table = pa.Table.from_batches(batches, schema)
     columns = [_parse_numeric_strings(column) for column in table.columns]
     matrix = np.column_stack(
-        [_convert_to_numpy(*it, "a .npy matrix") for it in zip(table.schema, columns, strict=True)]
+        [
+            _convert_to_numpy(field, column, "a .npy matrix")
+            for field, column in zip(schema, columns, strict=True)
+        ]
     )
     for name, column in zip(table.column_names, columns, strict=True):
         if pa.types.is_integer(column.type) and _is_rounded(column, matrix.dtype):

@@ -26,25 +26,29 @@ def write_ply(
     """Write `fields` as the vertices, with the comments and the other elements of `source`."""
     source = source or plyfile.PlyData([plyfile.PlyElement(VERTEX, [], 0)])
     columns = [_narrow_integers(name, values) for name, values in fields.items()]
-    lists = [it for it in source[VERTEX].properties if isinstance(it, plyfile.PlyListProperty)]
+    list_properties = [
+        prop for prop in source[VERTEX].properties if isinstance(prop, plyfile.PlyListProperty)
+    ]
     vertices = plyfile.PlyElement.describe(
         np.asarray(np.rec.fromarrays(columns, names=list(fields))),
         VERTEX,
-        len_types={it.name: it.len_dtype for it in lists},
-        val_types={it.name: it.val_dtype for it in lists},
+        len_types={prop.name: prop.len_dtype for prop in list_properties},
+        val_types={prop.name: prop.val_dtype for prop in list_properties},
         comments=source[VERTEX].comments,
     )
     elements = [vertices if element.name == VERTEX else element for element in source]
-    plyfile.PlyData(elements, False, "<", source.comments, source.obj_info).write(file)
+    plyfile.PlyData(
+        elements, byte_order="<", comments=source.comments, obj_info=source.obj_info
+    ).write(file)
 
 
 def _narrow_integers(name: str, values: NDArray[Any]) -> NDArray[Any]:
     """Convert 64-bit integers, which PLY lacks, to the first type that holds them exactly."""
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return values
-    low, high = int(values.min(initial=0)), int(values.max(initial=0))
-    if low >= -(2**31) and high < 2**31:
+    minimum, maximum = int(values.min(initial=0)), int(values.max(initial=0))
+    if minimum >= -(2**31) and maximum < 2**31:
         return values.astype(np.int32)
-    if max(-low, high) <= MAX_EXACT_INTEGER:
+    if max(-minimum, maximum) <= MAX_EXACT_INTEGER:
         return values.astype(np.float64)
     raise CliError(f"PLY would round the column {quote_text(name)}: write a .pcd or .parquet")

@@ -58,7 +58,7 @@ class GeoJsonReader(GisReader):
         return super().iter_batches(typed)
 
     def copies_geometry(self, path: str) -> bool:
-        return _formats.get_output_format(path) is Format.GEOJSON
+        return self.geometry is not None and _formats.get_output_format(path) is Format.GEOJSON
 
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
         if not self.copies_geometry(path) or self.geometry is None:

@@ -13,7 +13,7 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from gridscan.cli import _columns, _formats
-from gridscan.cli._errors import CliError, translate_read_errors
+from gridscan.cli._errors import translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._gdal import get_gdal_path
 from gridscan.cli._geometry_column import GeometryColumn
@@ -21,8 +21,10 @@ from gridscan.cli._options import Options
 from gridscan.cli.readers.typed import TypedTableReader
 
 _FORMAT_ERRORS = (DataSourceError, DataLayerError, pa.ArrowException, ValueError, struct.error)
-# These lose no value: `read_arrow` keeps M values, and the readers restore identifiers.
-_IGNORED_WARNINGS = r"Several features with id|Non-conformant content|Measured \(M\)|.*too many mem"
+# These lose no value: `read_arrow` keeps M values, and `GeoJsonReader` reads what GDAL omits.
+_IGNORED_WARNINGS = (
+    r"Several features with id|Non-conformant content|Measured \(M\)|.*too many members in array"
+)
 _HEADER_SIZE = 2**16  # bytes; XML may start with a long comment
 
 

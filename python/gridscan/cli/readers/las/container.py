@@ -47,24 +47,28 @@ class Header:
 
     def __getitem__(self, name: str) -> int:
         offset, field_format, _ = _HEADER_FIELDS[name]
-        return struct.unpack_from(field_format, self.content, offset)[0] if self._has(name) else 0
+        return (
+            struct.unpack_from(field_format, self.content, offset)[0]
+            if self._has_field(name)
+            else 0
+        )
 
     def __setitem__(self, name: str, value: int) -> None:
         offset, field_format, _ = _HEADER_FIELDS[name]
-        if self._has(name):
+        if self._has_field(name):
             struct.pack_into(field_format, self.content, offset, value)
 
     def get_scales_and_offsets(self) -> NDArray[np.float64]:
         """Return the scales of x, y and z in row 0, and their offsets in row 1."""
         return np.array(struct.unpack_from("<6d", self.content, 131)).reshape(2, 3)
 
-    def _has(self, name: str) -> bool:
+    def _has_field(self, name: str) -> bool:
         first_version = _HEADER_FIELDS[name][2]
         return first_version == 0 or self["minor_version"] >= first_version
 
 
 @dataclass(frozen=True)
-class Record:
+class VariableLengthRecord:
     """A VLR or an extended VLR (EVLR)."""
 
     key: RecordKey
@@ -109,7 +113,7 @@ class LasFile:
 
         shape = (header["point_count"] or header["legacy_point_count"], header["point_size"])
         # The trailer is everything after the points: waveforms, EVLRs and unreferenced bytes.
-        section_offsets = [header["waveform_offset"], header["evlr_offset"] * bool(self.evlrs)]
+        section_offsets = [header["waveform_offset"], header["evlr_offset"] if self.evlrs else 0]
         self._trailer_offset = min(
             offset
             for offset in [*section_offsets, len(content)]
@@ -127,12 +131,12 @@ class LasFile:
         point_chunks: Iterable[NDArray[np.uint8]],
         *,
         point_size: int,
-        new_vlr: Record,
+        new_vlr: VariableLengthRecord,
         compress: bool,
     ) -> None:
         """Write a copy with new point records, and `new_vlr` in place of the records of its key."""
 
-        def is_stale(record: Record) -> bool:
+        def is_stale(record: VariableLengthRecord) -> bool:
             return record.key in (new_vlr.key, _LASZIP_KEY) or record.is_copc_index
 
         if point_size > _MAX_UINT16:
@@ -141,9 +145,11 @@ class LasFile:
         if compress:
             laz.validate_round_trip(self.points, self.point_format_id)
             parameters = laz.create_parameters(self.point_format_id, point_size)
-            vlrs.append(Record.create_vlr(_LASZIP_KEY, b"LASzip compression", parameters))
+            vlrs.append(
+                VariableLengthRecord.create_vlr(_LASZIP_KEY, b"LASzip compression", parameters)
+            )
         header = Header(self.header.content)
-        header["point_format"] = self.point_format_id | _COMPRESSED_BIT * compress
+        header["point_format"] = self.point_format_id | (_COMPRESSED_BIT if compress else 0)
         header["point_size"] = point_size
         header["vlr_count"] = len(vlrs)
         vlr_bytes = b"".join(record.header + record.payload for record in vlrs) + self._padding
@@ -170,12 +176,16 @@ class LasFile:
 
         header["evlr_count"] = is_omitted.count(False)
         header["evlr_offset"] = file.tell() + len(kept_ranges[0]) if header["evlr_count"] else 0
-        for kept in kept_ranges:
-            if self.header["waveform_offset"] in kept:
-                header["waveform_offset"] = file.tell() + kept.index(self.header["waveform_offset"])
-            file.write(self._content[kept.start : kept.stop])
+        for byte_range in kept_ranges:
+            if self.header["waveform_offset"] in byte_range:
+                header["waveform_offset"] = file.tell() + byte_range.index(
+                    self.header["waveform_offset"]
+                )
+            file.write(self._content[byte_range.start : byte_range.stop])
 
-    def _parse_records(self, layout: struct.Struct, offset: int, count: int) -> list[Record]:
+    def _parse_records(
+        self, layout: struct.Struct, offset: int, count: int
+    ) -> list[VariableLengthRecord]:
         records = []
         for _ in range(count):
             start = offset + layout.size
@@ -184,7 +194,7 @@ class LasFile:
                 raise ValueError(f"it ends inside the record at byte {offset:,}")
             key = (user_id.partition(b"\0")[0], record_id)
             header = bytes(self._content[offset:start])
-            records.append(Record(key, header, self._content[start : start + size]))
+            records.append(VariableLengthRecord(key, header, self._content[start : start + size]))
             offset = start + size
         return records
 
@@ -193,9 +203,11 @@ class LasFile:
         section = np.frombuffer(
             self._content[self.header["points_offset"] : self._trailer_offset], np.uint8
         )
-        surplus = section[point_count * point_size :]
+        trailing_bytes = section[point_count * point_size :]
         # A writer that was interrupted leaves whole points that the header does not count.
-        has_uncounted_points = point_size and surplus.size % point_size == 0 and surplus.any()
+        has_uncounted_points = (
+            point_size and trailing_bytes.size % point_size == 0 and trailing_bytes.any()
+        )
         if section.size < point_count * point_size or has_uncounted_points:
             raise ValueError(
                 f"its header declares {point_count:,} points, "

@@ -8,7 +8,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 from numpy.typing import NDArray
 
 from gridscan.cli.readers.base import Array
-from gridscan.cli.readers.las.container import LasFile, Record
+from gridscan.cli.readers.las.container import LasFile, VariableLengthRecord
 
 MAX_NAME_SIZE = 32  # bytes
 LABEL_DTYPE = np.dtype("<i4")
@@ -78,9 +78,13 @@ def parse_attributes(las: LasFile, standard_size: int) -> list[Attribute]:
     return attributes
 
 
-def create_record(attributes: Sequence[Attribute], label_name: str, command: str) -> Record:
+def create_record(
+    attributes: Sequence[Attribute], label_name: str, command: str
+) -> VariableLengthRecord:
     """Describe `attributes` and then the label in one VLR, since readers use only the first."""
     label = ExtraBytesStruct(label_name.encode(), _INT32, _DESCRIPTION_BY_COMMAND[command])
     label.options = 0  # no minimum or maximum
     descriptors = [*(attribute.descriptor for attribute in attributes), label]
-    return Record.create_vlr(_RECORD_KEY, b"Extra Bytes Record", b"".join(map(bytes, descriptors)))
+    return VariableLengthRecord.create_vlr(
+        _RECORD_KEY, b"Extra Bytes Record", b"".join(map(bytes, descriptors))
+    )

@@ -20,8 +20,8 @@ _UNCHUNKED_COMPRESSOR = b"\1\0"
 _CHUNKED_COMPRESSOR = b"\2\0"
 _LAYERED_COMPRESSOR = b"\3\0"
 _ITEM_COUNT = struct.Struct("<32xH")
-_ITEM = struct.Struct("<HH2x")  # its type and size
-# Point, RGB, RGB with NIR, and wave packet. Extra bytes have one layer each.
+_ITEM = struct.Struct("<HH2x")  # item type and size
+# The item types are point, RGB, RGB with NIR, and wave packet. Each extra byte is one layer.
 _LAYER_COUNT_BY_ITEM_TYPE = {10: 9, 11: 1, 12: 2, 13: 1}
 
 
@@ -74,7 +74,7 @@ def decompress_points(
         parameters = _CHUNKED_COMPRESSOR + parameters[2:]
         chunks = [(point_count, len(content) - offset)]
     else:
-        chunks = _fit_chunk_table(_read_chunk_table(content, offset, vlr), point_count)
+        chunks = _truncate_chunk_table(_read_chunk_table(content, offset, vlr), point_count)
         offset += _TABLE_OFFSET.size
     stream_size = sum(size for _, size in chunks)
     if offset + stream_size > len(content):
@@ -117,13 +117,13 @@ def _read_chunk_table(content: bytes, offset: int, vlr: lazrs.LazVlr) -> list[tu
     return list(lazrs.read_chunk_table(file, vlr))
 
 
-def _fit_chunk_table(chunks: list[tuple[int, int]], point_count: int) -> list[tuple[int, int]]:
+def _truncate_chunk_table(chunks: list[tuple[int, int]], point_count: int) -> list[tuple[int, int]]:
     """Reduce the point counts of `chunks` to a total of `point_count`: the last may be partial."""
-    fitted, remaining = [], point_count
+    truncated_chunks, remaining_count = [], point_count
     for capacity, size in chunks:
-        if remaining:
-            fitted.append((min(capacity, remaining), size))
-            remaining -= fitted[-1][0]
-    if remaining:
+        if remaining_count:
+            truncated_chunks.append((min(capacity, remaining_count), size))
+            remaining_count -= truncated_chunks[-1][0]
+    if remaining_count:
         raise ValueError(f"its header declares {point_count:,} points, more than its chunks hold")
-    return fitted
+    return truncated_chunks

@@ -40,7 +40,7 @@ class LasReader(ArrayReader):
         )
         standard_names = ["x", "y", "z", *list(point_format.dimension_names)[3:]]
         super().__init__(options, standard_names + [attribute.name for attribute in attributes])
-        self._attributes = dict(enumerate(attributes, len(standard_names)))  # by column index
+        self._attributes = dict(enumerate(attributes, len(standard_names)))  # keyed by column index
         self.is_rewrite_lossless = not las.has_spatial_index
         self.notes.append("Distances are in the file's own units, which may be feet.")
         # LAS 1.0 has no withheld flag: that bit is part of the class.
@@ -78,23 +78,27 @@ class LasReader(ArrayReader):
     def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
         if _formats.get_output_format(path) is not Format.LAS:
             return super().write_labelled(file, path, result)
-        label_name, replaced = self.options.label_column, self.find_replaced_columns()
-        if not set(replaced) <= self._attributes.keys():
+        label_name, replaced_indices = self.options.label_column, self.find_replaced_columns()
+        if not set(replaced_indices) <= self._attributes.keys():
             raise CliError(
                 f"{quote_text(label_name)} is a standard LAS field: pass another --label-column"
             )
         if len(label_name.encode()) > MAX_NAME_SIZE:
             raise CliError(f"in a LAS file --label-column has at most {MAX_NAME_SIZE} bytes")
-        kept = [attribute for index, attribute in self._attributes.items() if index not in replaced]
+        kept_attributes = [
+            attribute
+            for index, attribute in self._attributes.items()
+            if index not in replaced_indices
+        ]
         spans = [
             slice(0, self._standard_fields.point_size),
-            *(attribute.span for attribute in kept),
+            *(attribute.span for attribute in kept_attributes),
         ]
         self._las.write(
             file,
             self._iter_labelled_points(spans, result.labels),
             point_size=sum(span.stop - span.start for span in spans) + LABEL_DTYPE.itemsize,
-            new_vlr=extra_bytes.create_record(kept, label_name, self.options.command),
+            new_vlr=extra_bytes.create_record(kept_attributes, label_name, self.options.command),
             compress=_formats.get_extension(path) == ".laz",
         )
 

@@ -28,7 +28,7 @@ def list_data_files(directory: str) -> list[str]:
         paths += [os.path.join(parent, name) for name in filter(_is_data_name, names)]
     if not paths:
         raise CliError(f"{directory} is a directory without Parquet files")
-    return sorted(paths, key=_split_digit_runs)
+    return sorted(paths, key=_get_natural_sort_key)
 
 
 def validate_output_paths(directory: str, paths: Sequence[str | None]) -> None:
@@ -63,7 +63,7 @@ def _is_data_name(name: str) -> bool:
     return not name.startswith(".") and (not name.startswith("_") or "=" in name)
 
 
-def _split_digit_runs(path: str) -> list[str | int]:
+def _get_natural_sort_key(path: str) -> list[str | int]:
     parts = re.split(r"([0-9]+)", path)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 

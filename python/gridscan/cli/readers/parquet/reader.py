@@ -99,8 +99,8 @@ class ParquetReader(TypedTableReader):
         return "ns" in inexact_units
 
     def _merge_schemas(self, input_path: str) -> pa.Schema:
-        schema, *others = self._file_schemas
-        if not all(map(schema.equals, others)):
+        schema, *other_schemas = self._file_schemas
+        if not all(map(schema.equals, other_schemas)):
             try:
                 schema = pa.unify_schemas(self._file_schemas, promote_options="permissive")
             except pa.ArrowException as error:
@@ -120,10 +120,10 @@ class ParquetReader(TypedTableReader):
 
     def _validate_metadata(self) -> None:
         """Raise `CliError` if one output file cannot hold the metadata of all input files."""
-        merged = self.schema.metadata
+        merged_metadata = self.schema.metadata
         for path, schema in zip(self._paths, self._file_schemas, strict=True):
             for key, value in (schema.metadata or {}).items():
-                if key not in COLUMN_METADATA_KEYS and value != merged[key]:
+                if key not in COLUMN_METADATA_KEYS and value != merged_metadata[key]:
                     raise CliError(
                         f"the metadata {quote_text(key.decode(errors='replace'))} of {path} "
                         "differs from that of an earlier file, and the output can keep only one: "
@@ -136,11 +136,11 @@ class ParquetReader(TypedTableReader):
         """Give `batch` the fields of `schema`, adding partition values and nulls as needed."""
         if batch.schema.equals(schema):
             return batch.replace_schema_metadata(schema.metadata)
-        stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+        stored_columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         columns = []
         for field in schema:
-            if field.name in stored:
-                column = stored[field.name]
+            if field.name in stored_columns:
+                column = stored_columns[field.name]
             elif field.name in self._partition_columns:
                 column = pa.repeat(self._partition_columns[field.name][file_index], len(batch))
             else:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gridscan.cli._errors import CliError, quote_text
 
-# Arrow has an equivalent of every value of these, though it may write another annotation.
+# pyarrow may write these logical types with another annotation, which changes no value.
 _IMPLICIT_LOGICAL_TYPES = {"NONE", "INT", "UNKNOWN"}
 
 
@@ -45,29 +45,29 @@ def find_inexact_int96_units(
     The tables are two readings of the same columns. Nanoseconds wrap around outside the years
     1677 to 2262, and milliseconds never do.
     """
-    inexact = {}
+    column_by_unit = {}
     for name, nanosecond_column, millisecond_column in zip(
         nanosecond_table.column_names,
         nanosecond_table.columns,
         millisecond_table.columns,
         strict=True,
     ):
-        for wrapped, milliseconds in zip(
+        for nanoseconds, milliseconds in zip(
             _iter_timestamp_leaves(nanosecond_column),
             _iter_timestamp_leaves(millisecond_column),
             strict=True,
         ):
-            if wrapped.type == milliseconds.type:
+            if nanoseconds.type == milliseconds.type:
                 continue  # not INT96
             counts, millisecond_counts = (
-                leaf.drop_null().cast(pa.int64()).to_numpy() for leaf in (wrapped, milliseconds)
+                leaf.drop_null().cast(pa.int64()).to_numpy() for leaf in (nanoseconds, milliseconds)
             )
             if (counts // 10**6 != millisecond_counts).any():
-                inexact["ns"] = name
-            # The difference is exact, since both terms wrap around alike.
+                column_by_unit["ns"] = name
+            # The difference is exact, because both terms overflow modulo 2**64.
             if np.any((counts - millisecond_counts * 10**6) % 1000):
-                inexact["us"] = name
-    return inexact
+                column_by_unit["us"] = name
+    return column_by_unit
 
 
 def choose_writer_options(metadata: pq.FileMetaData) -> dict[str, Any]:
@@ -99,18 +99,18 @@ def validate_logical_types(
     sink = pa.BufferOutputStream()
     pq.ParquetWriter(sink, schema, **writer_options).close()
     rewritten = pq.read_metadata(pa.BufferReader(sink.getvalue())).schema
-    skipped = set(skipped_names)
-    for before, after in zip(metadata.schema, rewritten, strict=True):
+    skipped_paths = set(skipped_names)
+    for input_column, output_column in zip(metadata.schema, rewritten, strict=True):
         # The Arrow type has the parameters of all logical types, except the UTC flag of TIME.
-        describe = str if before.logical_type.type == "TIME" else attrgetter("type")
-        expected = describe(before.logical_type)
-        is_preserved = expected in _IMPLICIT_LOGICAL_TYPES or expected == describe(
-            after.logical_type
+        get_type_key = str if input_column.logical_type.type == "TIME" else attrgetter("type")
+        expected = get_type_key(input_column.logical_type)
+        is_preserved = expected in _IMPLICIT_LOGICAL_TYPES or expected == get_type_key(
+            output_column.logical_type
         )
-        if not is_preserved and before.path not in skipped:
+        if not is_preserved and input_column.path not in skipped_paths:
             raise CliError(
-                f"the column {quote_text(before.path)} has the Parquet type {before.logical_type}, "
-                "which pyarrow cannot write: write a .feather or .csv"
+                f"the column {quote_text(input_column.path)} has the Parquet type "
+                f"{input_column.logical_type}, which pyarrow cannot write: write a .feather or .csv"
             )
 
 

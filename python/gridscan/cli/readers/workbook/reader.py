@@ -109,7 +109,7 @@ class WorkbookReader(ArrowReader):
         if mixed:
             self._number_parser.detect_decimal_separator(list(texts.values()))
         return {
-            index: pc.coalesce(numbers[index], self._parse_cells(index, texts[index], first_row=0))
+            index: pc.coalesce(numbers[index], self._parse_cells(index, texts[index], row_offset=0))
             for index in mixed
         }
 
