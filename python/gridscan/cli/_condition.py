@@ -1,11 +1,13 @@
 """The syntax of `--where`: which columns a condition uses, and what it compares them with."""
 
 import re
+from collections.abc import Collection
+from itertools import zip_longest
 from typing import NamedTuple
 
-from sqlglot import exp, parse_one
+from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.errors import SqlglotError
+from sqlglot.errors import ParseError, SqlglotError
 
 type Span = tuple[int, int]  # a half-open range of character indices in the condition
 
@@ -29,6 +31,8 @@ class _PolarsSql(DuckDB):
 
     class Tokenizer(DuckDB.Tokenizer):
         IDENTIFIERS = ['"', "`"]  # noqa: RUF012
+        COMMANDS = set()  # noqa: RUF012
+
 
 
 class ConditionError(Exception):
@@ -47,10 +51,16 @@ class ColumnReference(NamedTuple):
     accepts_times: bool
 
 
-def find_column_references(sql: str) -> list[ColumnReference]:
-    """Parse `sql`, and reject the forms that are valid SQL but have another meaning in Python."""
+def find_column_references(sql: str, names: Collection[str]) -> list[ColumnReference]:
+    """Find the columns `names` in `sql`. Reject the forms that have another meaning in Python."""
+    dialect = _PolarsSql()
     try:
-        tree = parse_one(sql, dialect=_PolarsSql)
+        tokens = dialect.tokenize(sql)
+        _mark_identifiers(tokens, names)
+        (tree,) = dialect.parser().parse_into(exp.Condition, tokens, sql)
+        assert tree is not None
+    except ParseError as error:
+        raise ConditionError(f"unexpected {error.errors[0]['highlight']!r}") from error
     except SqlglotError as error:
         raise ConditionError(str(error).partition("\n")[0]) from error
     for comparison in tree.find_all(*_COMPARISONS):
@@ -63,6 +73,15 @@ def replace_spans(sql: str, replacements: dict[Span, str]) -> str:
     for (start, end), text in sorted(replacements.items(), reverse=True):
         sql = sql[:start] + text + sql[end:]
     return sql
+
+
+def _mark_identifiers(tokens: list[Token], names: Collection[str]) -> None:
+    """polars accepts keywords, such as `from` and `desc`, as column names without quotes."""
+    for token, following in zip_longest(tokens, tokens[1:]):
+        is_call = following and following.token_type in (TokenType.L_PAREN, TokenType.STRING)
+        is_keyword = token.token_type not in (TokenType.STRING, TokenType.NUMBER, TokenType.VAR)
+        if token.text in names and is_keyword and not is_call:
+            token.token_type = TokenType.IDENTIFIER
 
 
 def _validate_comparison(comparison: exp.Expr) -> None:
@@ -91,8 +110,8 @@ def _describe_reference(column: exp.Column) -> ColumnReference:
         others = [other.unnest() for other in operation.iter_expressions() if other is not operand]
     cast_type = operation.to.this if isinstance(operation, exp.Cast) else None
     return ColumnReference(
-        name=column.name,
-        span=(_get_span(column.parts[0])[0], _get_span(column.this)[1]),
+        name=column.parts[0].name,  # The other parts are fields of a struct.
+        span=_get_span(column.parts[0]),
         compared_strings={_get_span(other): other.name for other in others if other.is_string},
         is_compared_with_number=any(map(_is_numeric_constant, others)),
         is_ordered=isinstance(operation, _ORDER_COMPARISONS),
@@ -100,7 +119,9 @@ def _describe_reference(column: exp.Column) -> ColumnReference:
             isinstance(operation, _TEXT_OPERATIONS) or cast_type in exp.DataType.TEXT_TYPES
         ),
         accepts_times=(
-            isinstance(operation, _TIME_OPERATIONS) or cast_type in exp.DataType.TEMPORAL_TYPES
+            isinstance(operation, _TIME_OPERATIONS)
+            or (isinstance(operation, exp.Anonymous) and operation.name.lower() == "date_part")
+            or cast_type in exp.DataType.TEMPORAL_TYPES
         ),
     )
 

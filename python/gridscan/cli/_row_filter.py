@@ -47,9 +47,10 @@ class RowFilter:
         self._names, self._time_format = names, time_format
         with self._translate_errors():
             # Without the parentheses, polars takes a stray last word for an alias.
-            if ".subplan(" in str(pl.sql_expr(f"({condition})")):  # It could read another file.
+            expression = pl.sql_expr(f"({condition})")
+            if ".subplan(" in str(expression):  # A subquery could read another file.
                 raise ConditionError("subqueries are not supported")
-            self._references = find_column_references(condition)
+            self._references = find_column_references(condition, expression.meta.root_names())
         self._condition = condition
         try:
             self._index_by_name = {
@@ -156,7 +157,10 @@ class _Column:
     @cached_property
     def _resembles_times(self) -> bool:
         matches = self._values.str.contains(_TIME_PREFIX)
-        return 2 * matches.sum() > matches.count() or self._has_time_format
+        # A format such as %s matches any column of numbers.
+        return 2 * matches.sum() > matches.count() or (
+            self._has_time_format and self._numbers is None
+        )
 
     @property
     def _has_time_format(self) -> bool:

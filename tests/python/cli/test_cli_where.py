@@ -174,6 +174,7 @@ CODES = ["01234", "1234", "01999", "20000"]
         ("c = '05/02/2024' or c is null", DAYS, [1, 2]),
         ("c like '%/02/%' and c > '2024-02-01'", DAYS, [1]),
         ("strptime(c, '%d/%m/%Y') < '2024-02-01'", DAYS, [0]),
+        ("date_part('month', c) = 1 or x = 1", DAYS, [0, 1]),
         ("c >= '2024-02-01'", ["9 Jan 2024", "10 Feb 2024"], [1]),
         ("c >= '2024-02-01 10:00'", ISO_TIMES, [1, 2]),
         ("c > '2024-02-01 9:00'", ISO_TIMES, [1, 2]),
@@ -212,6 +213,7 @@ def test_text_column_has_the_type_that_the_condition_needs(run, path, condition,
         ("x > 0 & y < 3", CODES, "write x > 0 AND y < 3"),
         ("x == 1 | x == 2", CODES, "write x = 1 OR x = 2"),
         ("x = 1 | 2", CODES, "& and | apply before a comparison"),
+        ("x > 1 xor x < 3", CODES, "unexpected 'xor'"),
         ("x != null", CODES, "IS NOT NULL"),
         ("c > '5'", CODES, "without quotes"),
         ("c > '600s'", ["920s", "70s"], "without quotes"),
@@ -237,6 +239,25 @@ def test_condition_that_would_select_other_rows_is_rejected(run, condition, cell
 )
 def test_time_format_applies_to_the_condition(run, time_format, cells):
     result = run_condition(run, "c >= '2024-02-01'", cells, f"--time-format {time_format}")
+    assert get_selected_rows(result) == [1]
+
+
+def test_time_format_does_not_turn_numbers_into_times(run):
+    flags = "--time c --eps-time 1h --time-format %s"
+    result = run_condition(run, "x > 0 and c < 1700000002", range(1700000000, 1700000003), flags)
+    assert get_selected_rows(result) == [1]
+
+
+@pytest.mark.parametrize("name", ["comment", "load", "from", "desc", "left", "date", "show"])
+def test_keyword_is_a_column_name_without_quotes(run, name):
+    condition = f"{name} = 'b' and left({name}, 1) != '{name}'"
+    content = f"x,y,{name}\n0,0,a\n5,0,b\n"
+    result = run(f'cluster t.csv --eps 1 --min-samples 1 --where "{condition}"', content)
+    assert result.labels == [-1, 0]
+
+
+def test_condition_reads_a_field_of_a_struct(run):
+    result = run_condition(run, "c.level > 1", [{"level": 1}, {"level": 2}], path="t.parquet")
     assert get_selected_rows(result) == [1]
 
 
