@@ -21,7 +21,7 @@ from gridscan.cli.readers.column_selection import select_columns
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gridscan.cli._row_filter import RowFilter
+    from gridscan.cli.readers.where.row_filter import RowFilter
 
 
 def read_points(reader: Reader) -> InputPoints:
@@ -138,7 +138,7 @@ def _read_priorities(reader: Reader, index: int) -> Array | pa.Array | pa.Chunke
 
 
 def _parse_row_filter(reader: Reader) -> RowFilter:
-    from gridscan.cli._row_filter import RowFilter
+    from gridscan.cli.readers.where.row_filter import RowFilter
 
     return RowFilter(reader.options.where or "", reader.names, reader.options.time_format)
 

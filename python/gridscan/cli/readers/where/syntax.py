@@ -34,7 +34,6 @@ class _PolarsSql(DuckDB):
         COMMANDS = set()  # noqa: RUF012
 
 
-
 class ConditionError(Exception):
     """The condition is invalid. The message states the cause."""
 

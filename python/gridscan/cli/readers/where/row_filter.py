@@ -15,16 +15,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gridscan.cli import _columns
-from gridscan.cli._condition import (
+from gridscan.cli._errors import CliError, UsageError, quote_text
+from gridscan.cli.readers.datetimes import matches_format, parse_datetimes, parse_times_of_day
+from gridscan.cli.readers.durations import convert_to_seconds
+from gridscan.cli.readers.where.syntax import (
     ColumnReference,
     ConditionError,
     Span,
     find_column_references,
     replace_spans,
 )
-from gridscan.cli._errors import CliError, UsageError, quote_text
-from gridscan.cli.readers.datetimes import matches_format, parse_datetimes, parse_times_of_day
-from gridscan.cli.readers.durations import convert_to_seconds
 
 type ColumnReader = Callable[[int], pa.Array | pa.ChunkedArray]
 type NumberReader = Callable[[int, pa.ChunkedArray], pa.ChunkedArray | None]
