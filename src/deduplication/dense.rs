@@ -7,10 +7,10 @@
 //! A *visit index* is an index into the visit order.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use super::NearDuplicates;
+use super::matches::KeptMatches;
 use super::pairs::list_neighbor_pairs;
-use super::{NearDuplicates, resolve_visit_order};
 use crate::data::attributes::RowAttributes;
 use crate::index::{IndexOptions, MAX_QUERY_ROWS, SpatialIndex};
 use crate::metric::embedding::EmbeddedPoints;
@@ -27,8 +27,6 @@ use crate::{Algorithm, Dataset, Params, Result, Runner};
 const MAX_UNSPLIT_ROWS: usize = 128;
 /// In up to this many columns, searching for one row at a time is fast.
 const MAX_SEQUENTIAL_COLUMNS: usize = 3;
-/// The match of a row that is kept, or not yet decided.
-const NO_MATCH: u32 = u32::MAX;
 
 impl Dataset<'_> {
     /// Visit the rows in `visit_order`, and keep each unless a row already kept is within `eps`.
@@ -55,12 +53,10 @@ impl Dataset<'_> {
                     is_self_join: true,
                     merge_rule: None,
                 },
-                order: resolve_visit_order(visit_order, row_count)?,
-                matches: buffer::from_fn(row_count, |_| NO_MATCH.into()),
-                reduced_distances: buffer::zeroed(row_count),
+                matches: KeptMatches::new(visit_order, row_count)?,
             };
             finder.decide_visit_indices(0..row_count, ProgressShare::WHOLE_JOB);
-            Ok(finder.collect_result(eps))
+            Ok(finder.matches.collect_result())
         })
     }
 }
@@ -69,10 +65,7 @@ struct DuplicateFinder<'a> {
     embedded: EmbeddedPoints<'a>,
     attributes: RowAttributes<'a>,
     options: IndexOptions<'a>,
-    order: Vec<u32>,
-    /// For each visit index, the visit index of the nearest kept row so far, and the bits of its distance.
-    matches: Vec<AtomicU32>,
-    reduced_distances: Vec<AtomicU64>,
+    matches: KeptMatches,
 }
 
 impl DuplicateFinder<'_> {
@@ -92,8 +85,9 @@ impl DuplicateFinder<'_> {
             if pair_count <= max_pair_count as f64 {
                 let matched = self.list_visit_indices(visit_indices.clone(), true);
                 if self.decide_by_pairs(&unmatched, 2 * max_pair_count, progress) {
-                    let kept =
-                        unmatched.into_iter().filter(|&visit_index| !self.has_match(visit_index));
+                    let kept = unmatched
+                        .into_iter()
+                        .filter(|&visit_index| !self.matches.has_match(visit_index));
                     return self
                         .match_with_kept(&matched, &buffer::collect(visit_indices.len(), kept));
                 }
@@ -120,21 +114,17 @@ impl DuplicateFinder<'_> {
         }
     }
 
-    fn has_match(&self, visit_index: u32) -> bool {
-        self.matches[visit_index as usize].load(Relaxed) != NO_MATCH
-    }
-
     fn list_visit_indices(&self, visit_indices: Range<usize>, has_match: bool) -> Vec<u32> {
         let selected = visit_indices
             .clone()
             .map(|visit_index| visit_index as u32)
-            .filter(|&visit_index| self.has_match(visit_index) == has_match);
+            .filter(|&visit_index| self.matches.has_match(visit_index) == has_match);
         buffer::collect(visit_indices.len(), selected)
     }
 
     /// An index whose row `i` is the row at `visit_indices[i]`.
     fn build_index(&self, visit_indices: &[u32], is_self_join: bool) -> SpatialIndex<'_> {
-        let rows = buffer::gather(&self.order, visit_indices);
+        let rows = buffer::gather(&self.matches.order, visit_indices);
         let options = IndexOptions { is_self_join, ..self.options };
         SpatialIndex::build(
             self.embedded.select(&rows),
@@ -187,13 +177,15 @@ impl DuplicateFinder<'_> {
         parallel::for_each(runs.chunks(256), |runs| {
             for run in runs {
                 let later = (run[0] >> 32) as usize;
-                let matches = run.iter().map(|&pair| pair as u32 as usize).map(|earlier| {
-                    (
+                for earlier in run.iter().map(|&pair| pair as u32 as usize) {
+                    let reduced = search.distance.compute_reduced((rows, later), (rows, earlier));
+                    let distance = search.distance.reduced_to_distance(reduced);
+                    self.matches.offer_match(
+                        visit_indices[later],
                         visit_indices[earlier],
-                        search.distance.compute_reduced((rows, later), (rows, earlier)),
-                    )
-                });
-                self.record_nearest(&search, visit_indices[later], matches);
+                        distance,
+                    );
+                }
             }
         });
         true
@@ -224,7 +216,7 @@ impl DuplicateFinder<'_> {
         }
         let index = self.build_index(kept, false);
         for queries in queries.chunks(MAX_QUERY_ROWS).filter(|_| index.points.layout.len() > 0) {
-            let rows = buffer::gather(&self.order, queries);
+            let rows = buffer::gather(&self.matches.order, queries);
             let points = index.sort_queries(
                 self.embedded.select(&rows),
                 self.attributes.select(&rows).as_attributes(),
@@ -233,7 +225,7 @@ impl DuplicateFinder<'_> {
             let (query_visit_indices, kept_visit_indices) =
                 (points.sort_values(queries), index.points.sort_values(kept));
             let criterion = NearestKept {
-                finder: self,
+                matches: &self.matches,
                 search: &search,
                 query_visit_indices,
                 kept_visit_indices,
@@ -241,47 +233,10 @@ impl DuplicateFinder<'_> {
             find_best_matches(&search, &criterion, ProgressShare::UNREPORTED);
         }
     }
-
-    fn get_match(&self, visit_index: u32) -> Option<(u32, f64)> {
-        let reduced = f64::from_bits(self.reduced_distances[visit_index as usize].load(Relaxed));
-        self.has_match(visit_index)
-            .then(|| (self.matches[visit_index as usize].load(Relaxed), reduced))
-    }
-
-    /// Keep the nearest of the previous match of `visit_index` and `matches`; on a tie, the earliest.
-    fn record_nearest(
-        &self,
-        search: &Search,
-        visit_index: u32,
-        matches: impl Iterator<Item = (u32, f64)>,
-    ) {
-        let get_key = |&(kept, reduced): &(u32, f64)| {
-            (search.distance.reduced_to_distance(reduced).to_bits(), kept)
-        };
-        if let Some((kept, reduced)) =
-            matches.chain(self.get_match(visit_index)).min_by_key(get_key)
-        {
-            self.matches[visit_index as usize].store(kept, Relaxed);
-            self.reduced_distances[visit_index as usize].store(reduced.to_bits(), Relaxed);
-        }
-    }
-
-    fn collect_result(&self, eps: f64) -> NearDuplicates {
-        let distance = crate::metric::distance::ExactDistance::for_eps(self.embedded.metric, eps);
-        let mut duplicate_of = buffer::from_fn(self.order.len(), |row| row as i64);
-        let mut distances = buffer::zeroed(self.order.len());
-        for (visit_index, &row) in (0..).zip(&self.order) {
-            if let Some((kept, reduced)) = self.get_match(visit_index) {
-                duplicate_of[row as usize] = self.order[kept as usize].into();
-                distances[row as usize] = distance.reduced_to_distance(reduced);
-            }
-        }
-        NearDuplicates { duplicate_of, distances }
-    }
 }
 
 struct NearestKept<'a> {
-    finder: &'a DuplicateFinder<'a>,
+    matches: &'a KeptMatches,
     search: &'a Search<'a>,
     /// These two are by sorted index.
     query_visit_indices: Vec<u32>,
@@ -290,8 +245,9 @@ struct NearestKept<'a> {
 
 impl MatchCriterion for NearestKept<'_> {
     fn get_initial_threshold(&self, query: usize) -> f64 {
-        let previous = self.finder.get_match(self.query_visit_indices[query]);
-        previous.map_or(self.search.threshold, |(_, reduced)| reduced)
+        let previous = self.matches.get_match(self.query_visit_indices[query]);
+        let max_distance = previous.map_or(f64::INFINITY, |(distance, _)| distance);
+        self.search.threshold.min(self.search.distance.overestimate_reduced(max_distance))
     }
 
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64> {
@@ -301,8 +257,13 @@ impl MatchCriterion for NearestKept<'_> {
     }
 
     fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>) {
-        let matches =
-            matches.map(|(reference, reduced)| (self.kept_visit_indices[reference], reduced));
-        self.finder.record_nearest(self.search, self.query_visit_indices[query], matches);
+        for (reference, reduced) in matches {
+            let distance = self.search.distance.reduced_to_distance(reduced);
+            self.matches.offer_match(
+                self.query_visit_indices[query],
+                self.kept_visit_indices[reference],
+                distance,
+            );
+        }
     }
 }
