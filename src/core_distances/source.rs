@@ -1,6 +1,7 @@
 //! k-distances from any source of neighbors.
 
-use crate::data::attributes::{NeighborScope, RowAttributes, WeightSum, WeightTable};
+use crate::data::attributes::{NeighborScope, RowAttributes};
+use crate::data::weights::WeightTable;
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
 use crate::{Error, Result};
@@ -91,20 +92,10 @@ impl<'a> CoreDistanceCollector<'a> {
     /// Keep the nearest candidates whose weight reaches `min_samples`, if there are such.
     fn truncate_candidates(&mut self) {
         let compare = |a: &Neighbour, b: &Neighbour| a.distance.total_cmp(&b.distance);
-        let last_index = if self.weights.is_unweighted() {
-            let index = self.min_samples as usize - 1;
-            (index < self.candidates.len()).then(|| {
-                self.candidates.select_nth_unstable_by(index, compare);
-                index
-            })
-        } else {
-            self.candidates.sort_unstable_by(compare);
-            let mut sum = WeightSum::new(self.weights);
-            self.candidates.iter().position(|candidate| {
-                sum.add_row(candidate.row as usize);
-                sum.get_value() >= self.min_samples as f64
-            })
-        };
+        let last_index =
+            self.weights.select_kth(&mut self.candidates, self.min_samples, compare, |candidate| {
+                candidate.row
+            });
         if let Some(index) = last_index {
             self.k_distance = self.candidates[index].distance;
             self.candidates.truncate(index + 1);

@@ -1,7 +1,7 @@
 //! k-distances of sparse rows.
 
 use super::source::{CoreDistanceCollector, check_arguments};
-use crate::data::attributes::{WeightSum, WeightTable};
+use crate::data::weights::{WeightSum, WeightTable};
 use crate::index::inverted::InvertedIndex;
 use crate::neighbor_sources::sparse::SparseSource;
 use crate::neighbor_sources::sparse_join::update_in_parallel;

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::times::{TimeWindow, Times};
-use crate::runtime::{buffer, executor};
-use crate::util::exact_sum::ExactSum;
+use crate::runtime::buffer;
+
 use crate::{Error, NO_GROUP, Result};
 
 /// The number of rows, and their attributes other than coordinates.
@@ -153,98 +153,5 @@ impl SelectedRows {
     pub fn as_attributes(&self) -> RowAttributes<'_> {
         let times = self.times.as_ref().map(|(bits, window)| Times { bits, window: *window });
         RowAttributes { rows: self.row_count, weights: None, groups: self.groups.as_deref(), times }
-    }
-}
-
-/// Row weights. The weight of a row that stands for several duplicates is a list of terms, so that
-/// sums stay exact.
-#[derive(Clone, Copy)]
-pub struct WeightTable<'a> {
-    /// `None` if every weight is 1.
-    terms: Option<&'a [f64]>,
-    /// The range of each row in `terms`, or `None` if each row has one term.
-    offsets: Option<&'a [usize]>,
-}
-
-impl<'a> WeightTable<'a> {
-    pub fn new(weights: Option<&'a [f64]>) -> Self {
-        Self { terms: weights, offsets: None }
-    }
-
-    pub fn is_unweighted(self) -> bool {
-        self.terms.is_none()
-    }
-
-    /// The terms of a row have the sign of its weight.
-    pub fn has_negative_weight(self) -> bool {
-        self.terms.unwrap_or_default().iter().any(|&term| term < 0.0)
-    }
-}
-
-/// The arrays of a [`WeightTable`].
-#[derive(Default)]
-pub struct OwnedWeights {
-    terms: Option<Vec<f64>>,
-    offsets: Option<Vec<usize>>,
-}
-
-impl OwnedWeights {
-    pub fn copy_from(weights: Option<&[f64]>) -> Self {
-        Self { terms: weights.map(buffer::copy), offsets: None }
-    }
-
-    /// The exact total of `weights` over each of `sets`.
-    pub fn sum_sets<'a>(
-        weights: Option<&[f64]>,
-        sets: impl ExactSizeIterator<Item = &'a [u32]> + Clone,
-    ) -> Self {
-        if weights.is_none() && sets.clone().all(|set| set.len() == 1) {
-            return Self::default();
-        }
-        let (mut terms, mut offsets) = (Vec::new(), buffer::collect(sets.len() + 1, [0]));
-        for set in sets {
-            executor::check_cancelled();
-            let sum: ExactSum = match weights {
-                Some(weights) => set.iter().map(|&row| weights[row as usize]).collect(),
-                None => std::iter::once(set.len() as f64).collect(),
-            };
-            sum.into_terms().into_iter().for_each(|term| buffer::push(&mut terms, term));
-            offsets.push(terms.len());
-        }
-        Self { terms: Some(terms), offsets: Some(offsets) }
-    }
-
-    pub fn as_table(&self) -> WeightTable<'_> {
-        WeightTable { terms: self.terms.as_deref(), offsets: self.offsets.as_deref() }
-    }
-}
-
-/// The exact total weight of some rows.
-pub struct WeightSum<'a> {
-    weights: WeightTable<'a>,
-    row_count: usize,
-    sum: ExactSum,
-}
-
-impl<'a> WeightSum<'a> {
-    pub fn new(weights: WeightTable<'a>) -> Self {
-        Self { weights, row_count: 0, sum: ExactSum::default() }
-    }
-
-    #[inline]
-    pub fn add_row(&mut self, row: usize) {
-        match (self.weights.terms, self.weights.offsets) {
-            (None, _) => self.row_count += 1,
-            (Some(weights), None) => self.sum.add(weights[row]),
-            (Some(terms), Some(offsets)) => {
-                terms[offsets[row]..offsets[row + 1]].iter().for_each(|&term| self.sum.add(term));
-            }
-        }
-    }
-
-    /// The total, correctly rounded.
-    #[inline]
-    pub fn get_value(&self) -> f64 {
-        if self.weights.is_unweighted() { self.row_count as f64 } else { self.sum.value() }
     }
 }

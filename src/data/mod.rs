@@ -6,3 +6,4 @@ pub mod points;
 pub mod sparse;
 pub mod sparse_dataset;
 pub mod times;
+pub mod weights;

@@ -5,8 +5,9 @@
 
 use std::collections::VecDeque;
 
+use crate::data::attributes::NeighborScope;
 pub use crate::data::attributes::RowAttributes;
-use crate::data::attributes::{NeighborScope, WeightSum, WeightTable};
+use crate::data::weights::{WeightSum, WeightTable};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource};
 pub use crate::neighbor_sources::interface::{Neighbour, Neighbourhoods};
 use crate::runtime::{buffer, executor};

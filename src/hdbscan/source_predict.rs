@@ -2,7 +2,8 @@
 
 use super::HdbscanModel;
 use crate::core_distances::source::{CoreDistanceCollector, check_arguments};
-use crate::data::attributes::{NeighborScope, OwnedWeights, RowAttributes, SelectedRows};
+use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
+use crate::data::weights::OwnedWeights;
 use crate::dbscan::source_predict::label_queries;
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::neighbor_sources::sparse_join::SparseQueryLabeler;

@@ -1,7 +1,7 @@
 //! Validating sparse rows and building their index.
 
 use super::inverted::{EqualRowSets, InvertedIndex};
-use crate::data::attributes::OwnedWeights;
+use crate::data::weights::OwnedWeights;
 use crate::{Result, Runner, SparseDataset, SparsePoints};
 
 impl SparseDataset<'_> {

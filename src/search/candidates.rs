@@ -3,8 +3,8 @@
 //! Only the few whose bounds overlap those of the k-th need the reference distance.
 
 use super::Search;
+use crate::data::weights::WeightTable;
 use crate::runtime::buffer;
-use crate::util::exact_sum::ExactSum;
 
 /// A list is compacted no sooner than at this length.
 const MIN_COMPACTION_LEN: usize = 32;
@@ -129,19 +129,12 @@ impl CandidateList {
     /// Partition the candidates by upper bound around the one at `rank`, and return its index.
     fn select_by_upper_bound(&mut self, rank: NeighborRank) -> Option<usize> {
         // Non-negative doubles are ordered like their bits.
-        let get_key = |candidate: &Candidate| candidate.upper.to_bits();
-        let Some(weights) = rank.weights else {
-            let index = usize::try_from(rank.min_samples - 1)
-                .ok()
-                .filter(|&index| index < self.candidates.len())?;
-            self.candidates.select_nth_unstable_by_key(index, get_key);
-            return Some(index);
-        };
-        self.candidates.sort_unstable_by_key(get_key);
-        let mut sum = ExactSum::default();
-        self.candidates.iter().position(|candidate| {
-            sum.add(weights[candidate.sorted_index as usize]);
-            sum.value() >= rank.min_samples as f64
-        })
+        let compare = |a: &Candidate, b: &Candidate| a.upper.to_bits().cmp(&b.upper.to_bits());
+        WeightTable::new(rank.weights).select_kth(
+            &mut self.candidates,
+            rank.min_samples,
+            compare,
+            |candidate| candidate.sorted_index,
+        )
     }
 }
