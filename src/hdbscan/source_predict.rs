@@ -188,7 +188,7 @@ impl SparseDataset<'_> {
         check_arguments(self.attributes, model.min_samples)?;
         runner.run(self.points.entry_count() + self.attributes.rows, || {
             let (index, merged_rows) = self.build_index(|_| Some(0))?;
-            let input_rows = buffer::collect_exact(merged_rows.iter_sets().map(|set| set[0]));
+            let input_rows = merged_rows.collect_first_rows();
             let weights = self.sum_merged_weights(&merged_rows);
             Ok(SparseHdbscanPredictor {
                 labeler: SparseQueryLabeler { index, skip_missing: self.skip_missing },

@@ -35,7 +35,7 @@ impl SparseDataset<'_> {
                 |_| true,
             )?;
             let row_count = self.attributes.rows;
-            let first_rows = buffer::collect_exact(merged_rows.iter_sets().map(|set| set[0]));
+            let first_rows = merged_rows.collect_first_rows();
             let mut edges = buffer::collect(row_count, []);
             Boruvka::new(&first_rows, &core_distances).find_forest(
                 &index,

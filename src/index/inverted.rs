@@ -1,16 +1,17 @@
 //! An inverted index of sparse rows, with one set of posting lists for each group.
 //!
-//! Duplicates are stored once. Index rows are numbered in order of group, then norm, so the rows
+//! Equal rows are stored once. Index rows are numbered in order of group, then norm, so the rows
 //! that can be near a query without sharing a column with it are a prefix of its group. With times,
 //! the order is group, time, norm, so a time window is a range of rows and of each posting list.
 
 use std::ops::Range;
 
+use super::equal_rows::EqualRowSets;
+use crate::Result;
 use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
 use crate::data::sparse::SparsePoints;
 use crate::metric::sparse::{SparseDistance, ValueProfile};
 use crate::runtime::{buffer, executor, parallel};
-use crate::{NO_GROUP, Result};
 
 /// The distinct rows of a data set, by row and by column.
 pub struct InvertedIndex {
@@ -43,80 +44,6 @@ pub struct IndexedGroup {
     lists: Range<usize>,
 }
 
-/// The input rows that each index row stands for.
-pub struct EqualRowSets {
-    input_rows: Vec<u32>,
-    offsets: Vec<usize>,
-}
-
-impl EqualRowSets {
-    /// Sort the input rows into index order, and find the runs of equal rows.
-    fn new(
-        points: &SparsePoints,
-        distance: SparseDistance,
-        attributes: RowAttributes,
-        get_tag: impl Fn(usize) -> Option<u32> + Sync,
-    ) -> Self {
-        let get_key = |row| {
-            let (group, tag) =
-                get_tag(row).map_or((NO_GROUP, 0), |tag| (attributes.group(row), tag));
-            (group, attributes.get_time_key(row), tag)
-        };
-        let mut keys = buffer::zeroed::<(u32, i64, u64, u64, u32)>(points.row_count());
-        parallel::for_each_row_chunk(&mut keys, 1, |rows, keys| {
-            for (row, key) in rows.zip(keys) {
-                let (entries, (group, time, tag)) = (points.get_row(row), get_key(row));
-                let words = entries
-                    .iter_entries()
-                    .flat_map(|(column, value)| [column as u64, value.to_bits()]);
-                let hash = words.fold(mix_hash(1, tag.into()), mix_hash);
-                *key = (group, time, distance.compute_norm(entries).to_bits(), hash, row as u32);
-            }
-        });
-        keys.retain(|key| key.0 != NO_GROUP);
-        parallel::sort_by_key(&mut keys, |&key| key);
-        let input_rows = buffer::collect_exact(keys.into_iter().map(|key| key.4));
-        // A hash collision can split a set in two, which costs only time.
-        let are_duplicates = |&a: &u32, &b: &u32| {
-            let (a, b) = (a as usize, b as usize);
-            get_key(a) == get_key(b)
-                && points.get_row(a) == points.get_row(b)
-                && !distance.is_zero_row(points.get_row(a))
-        };
-        let mut offsets = vec![0];
-        for set in input_rows.chunk_by(are_duplicates) {
-            executor::check_cancelled();
-            let end = offsets[offsets.len() - 1] + set.len();
-            buffer::push(&mut offsets, end);
-        }
-        Self { input_rows, offsets }
-    }
-
-    /// For each index row, its input rows in ascending order.
-    pub fn iter_sets(&self) -> impl ExactSizeIterator<Item = &[u32]> + Clone {
-        self.offsets.array_windows().map(|&[start, end]| &self.input_rows[start..end])
-    }
-
-    /// The input rows of the index row `row`.
-    pub fn get_set(&self, row: usize) -> &[u32] {
-        &self.input_rows[self.offsets[row]..self.offsets[row + 1]]
-    }
-
-    /// For each index row, its first input row.
-    pub fn iter_first_rows(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
-        self.iter_sets().map(|set| set[0] as usize)
-    }
-
-    /// Copy the value of each index row to its input rows. Rows outside the index get `default`.
-    pub fn scatter_values<T: Copy>(&self, values: &[T], default: T, row_count: usize) -> Vec<T> {
-        let mut scattered = buffer::collect_exact(std::iter::repeat_n(default, row_count));
-        for (set, &value) in self.iter_sets().zip(values) {
-            set.iter().for_each(|&row| scattered[row as usize] = value);
-        }
-        scattered
-    }
-}
-
 impl InvertedIndex {
     /// Index embedded `points`. A row is omitted if it has no group or `get_tag` returns `None`.
     /// Equal rows are merged only if their groups, times and tags are equal too.
@@ -127,7 +54,7 @@ impl InvertedIndex {
         get_tag: impl Fn(usize) -> Option<u32> + Sync,
     ) -> Result<(Self, EqualRowSets)> {
         let merged_rows = EqualRowSets::new(&points, distance, attributes, get_tag);
-        let first_rows = buffer::collect_exact(merged_rows.iter_first_rows().map(|row| row as u32));
+        let first_rows = merged_rows.collect_first_rows();
         let timed_rows = if attributes.times.is_some() { first_rows.as_slice() } else { &[] };
         let rows = points.copy_rows(merged_rows.iter_first_rows(), |_, _| Ok(()))?;
         drop(points);
@@ -237,7 +164,7 @@ impl InvertedIndex {
         self.list_offsets[group.lists.start]..self.list_offsets[group.lists.end]
     }
 
-    /// The range of the postings of `column`. An empty range is at its place in column order.
+    /// The range of the postings of `column`. An empty range is at its position in column order.
     #[inline]
     pub fn find_postings(&self, group: &IndexedGroup, column: usize) -> Range<usize> {
         let offsets = &self.list_offsets[group.lists.start..];
@@ -268,9 +195,4 @@ impl InvertedIndex {
 /// account for most of the pairs that share a column.
 fn is_long_list(posting_count: usize, row_count: usize) -> bool {
     posting_count >= (row_count / 4).max(32)
-}
-
-fn mix_hash(hash: u64, word: u64) -> u64 {
-    let product = u128::from(hash ^ word) * 0x9E37_79B9_7F4A_7C15;
-    (product >> 64) as u64 ^ product as u64
 }

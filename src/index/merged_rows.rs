@@ -1,7 +1,7 @@
-//! Merging equal rows, so that a set of duplicates costs about as much as one row.
+//! Merging equal rows, so that a set of them costs about as much as one row.
 //!
 //! An inexact filter cannot decide a distance that is close to the threshold, and between two sets
-//! of duplicates it would send every pair to the reference distance.
+//! of equal rows it would send every pair to the reference distance.
 
 use super::groups::GroupPartition;
 use crate::data::attributes::RowAttributes;
@@ -9,15 +9,16 @@ use crate::data::points::{get_row, with_values};
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel};
 use crate::util::exact_sum::ExactSum;
+use crate::util::hash::hash_words;
 use crate::util::radix_sort::{Bits, sort};
 use crate::util::sampling::sample_indices;
 
-/// Rows are merged if, on average, a row has at least this many duplicates.
-const MIN_MEAN_DUPLICATES: usize = 16;
+/// Rows are merged if, on average, a row equals at least this many others.
+const MIN_MEAN_EQUAL_ROWS: usize = 16;
 /// Up to this `min_samples`, keeping that many copies is faster than introducing weights.
 const MAX_COPIES: u64 = 16;
 
-/// What an algorithm needs a merged set of duplicates to preserve.
+/// What an algorithm needs a merged set of equal rows to preserve.
 #[derive(Clone, Copy)]
 pub struct MergeRule<'a> {
     /// The weight of a set matters up to this value.
@@ -43,7 +44,7 @@ pub struct MergedRows {
 }
 
 impl MergedRows {
-    /// Merge the duplicates among the rows of `partition`, if a sample shows many.
+    /// Merge the equal rows of `partition`, if a sample shows many.
     pub fn find(
         embedded: &EmbeddedPoints,
         attributes: RowAttributes,
@@ -51,14 +52,14 @@ impl MergedRows {
         rule: MergeRule,
     ) -> Option<Self> {
         let keys = RowKeys { embedded, attributes, rule };
-        if !keys.has_many_duplicates(partition) {
+        if !keys.has_many_equal_rows(partition) {
             return None;
         }
         let keeps_copies = attributes.weights.is_none() && rule.min_samples <= MAX_COPIES;
         let get_weight = |row: usize| attributes.weights.map_or(1.0, |weights| weights[row]);
         let mut representatives = buffer::from_fn(embedded.rows(), |row| row as u32);
         let mut weights = (!keeps_copies).then(|| buffer::from_fn(embedded.rows(), get_weight));
-        for members in keys.find_duplicate_sets(partition) {
+        for members in keys.find_equal_sets(partition) {
             let mut kept_count = rule.min_samples as usize;
             if let Some(weights) = &mut weights {
                 let sum: ExactSum = members.iter().map(|&row| weights[row as usize]).collect();
@@ -105,16 +106,10 @@ impl RowKeys<'_> {
 
     /// A 32-bit hash, followed by the row.
     fn compute_key(&self, row: usize) -> u64 {
-        const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
-        let mix = |index: usize, bits: u64| {
-            let product = (bits ^ bits >> 32).wrapping_add(index as u64).wrapping_mul(MULTIPLIER);
-            (product ^ product >> 29).wrapping_mul(MULTIPLIER)
-        };
         let hash = with_values!(self.embedded.points, values => {
             let point = get_row(values, self.embedded.columns(), row).iter();
             let words = point.map(|&value| Into::<f64>::into(value).to_bits());
-            let words = words.chain(self.get_attributes(row)).enumerate();
-            words.fold(0u64, |hash, (index, bits)| hash.wrapping_add(mix(index, bits)))
+            hash_words(words.chain(self.get_attributes(row)))
         });
         hash >> 32 << 32 | row as u64
     }
@@ -128,18 +123,18 @@ impl RowKeys<'_> {
     }
 
     /// In a sample of `sqrt(n)` rows, the number of equal ordered pairs estimates the mean number
-    /// of duplicates.
-    fn has_many_duplicates(&self, partition: &GroupPartition) -> bool {
+    /// of equal rows.
+    fn has_many_equal_rows(&self, partition: &GroupPartition) -> bool {
         let sample = sample_indices(partition.len(), partition.len().isqrt());
         let mut hashes: Vec<u64> =
             sample.map(|index| self.compute_key(partition.row(index)) >> 32).collect();
         hashes.sort_unstable();
         let pair_counts = hashes.chunk_by(u64::eq).map(|run| run.len() * (run.len() - 1));
-        pair_counts.sum::<usize>() >= MIN_MEAN_DUPLICATES
+        pair_counts.sum::<usize>() >= MIN_MEAN_EQUAL_ROWS
     }
 
     /// Disjoint sets of equal rows, each in ascending order. A hash collision only loses a set.
-    fn find_duplicate_sets(&self, partition: &GroupPartition) -> Vec<Vec<u32>> {
+    fn find_equal_sets(&self, partition: &GroupPartition) -> Vec<Vec<u32>> {
         let mut keys =
             buffer::from_fn(partition.len(), |index| self.compute_key(partition.row(index)));
         sort(&mut keys, &mut buffer::zeroed(partition.len()), Bits::HIGH_WORD);

@@ -5,6 +5,7 @@
 pub mod bvh;
 pub mod config;
 mod cost_model;
+mod equal_rows;
 pub mod grid;
 pub mod groups;
 pub mod inverted;

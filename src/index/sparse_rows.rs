@@ -1,6 +1,7 @@
 //! Validating sparse rows and building their index.
 
-use super::inverted::{EqualRowSets, InvertedIndex};
+use super::equal_rows::EqualRowSets;
+use super::inverted::InvertedIndex;
 use crate::data::weights::OwnedWeights;
 use crate::{Result, Runner, SparseDataset, SparsePoints};
 
@@ -23,7 +24,7 @@ impl SparseDataset<'_> {
         self.distance.embed(&self.points, self.skip_missing)
     }
 
-    /// Index the rows for which `get_tag` returns a tag. Duplicates with equal tags are merged.
+    /// Index the rows for which `get_tag` returns a tag. Equal rows with equal tags are merged.
     pub(crate) fn build_index(
         &self,
         get_tag: impl Fn(usize) -> Option<u32> + Sync,

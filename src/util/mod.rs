@@ -2,6 +2,7 @@
 
 pub mod components;
 pub mod exact_sum;
+pub mod hash;
 pub mod mask;
 pub mod radix_sort;
 pub mod sampling;
