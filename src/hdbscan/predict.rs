@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::model::{FittedRows, HdbscanModel, RowMatch};
 use crate::core_distances::dense::CoreDistanceSearch;
 use crate::data::attributes::RowAttributes;
 use crate::index::merged_rows::MergeRule;
@@ -13,43 +14,15 @@ use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
 use crate::search::candidates::NeighborRank;
-use crate::{Algorithm, Dataset, Error, Points, Result, Runner};
-
-/// What prediction needs of a hierarchy and of one extraction from it.
-#[derive(Clone, Copy, Debug)]
-pub struct HdbscanModel<'a> {
-    /// The `min_samples` of the hierarchy.
-    pub min_samples: u64,
-    /// [`Hierarchy::core_distances`](super::Hierarchy::core_distances).
-    pub core_distances: &'a [f64],
-    /// [`HdbscanClustering::labels`](super::HdbscanClustering::labels).
-    pub labels: &'a [i64],
-    /// [`HdbscanClustering::reachability_thresholds`](super::HdbscanClustering::reachability_thresholds).
-    pub reachability_thresholds: &'a [f64],
-}
-
-impl HdbscanModel<'_> {
-    pub(crate) fn validate(&self, attributes: RowAttributes) -> Result<()> {
-        attributes.check_length("core_distances", Some(self.core_distances))?;
-        attributes.check_length("labels", Some(self.labels))?;
-        let valid_labels = -1..self.reachability_thresholds.len() as i64;
-        match self.labels.iter().position(|label| !valid_labels.contains(label)) {
-            Some(row) => Err(Error::Label { row, value: self.labels[row] }),
-            None => Ok(()),
-        }
-    }
-}
+use crate::{Algorithm, Dataset, Points, Result, Runner};
 
 /// An index of the rows of an HDBSCAN clustering.
 pub struct HdbscanPredictor {
     index: SpatialIndex<'static>,
     labeler: QueryLabeler,
-    min_samples: u64,
-    /// These three are by sorted index.
+    /// By sorted index, as is `fitted`.
     weights: Option<Vec<f64>>,
-    core_distances: Vec<f64>,
-    labels: Vec<i64>,
-    reachability_thresholds: Vec<f64>,
+    fitted: FittedRows,
 }
 
 impl Dataset<'_> {
@@ -79,13 +52,11 @@ impl Dataset<'_> {
             );
             Ok(HdbscanPredictor {
                 labeler: QueryLabeler::new(self),
-                min_samples: model.min_samples,
+
                 weights: index
                     .get_weights(self.attributes)
                     .map(|weights| index.points.sort_values(weights)),
-                core_distances: index.points.sort_values(model.core_distances),
-                labels: index.points.sort_values(model.labels),
-                reachability_thresholds: buffer::copy(model.reachability_thresholds),
+                fitted: FittedRows::new(model, &index.points.layout.rows),
                 index,
             })
         })
@@ -113,14 +84,9 @@ impl HdbscanPredictor {
                 let search = Search::join(&self.index, queries);
                 let [core_progress, match_progress] = progress.split([0.5, 0.5]);
                 let criterion = LeastReachability {
-                    predictor: self,
+                    fitted: &self.fitted,
                     search: &search,
                     core_distances: self.find_core_distances(&search, core_progress),
-                    max_reachability: self
-                        .reachability_thresholds
-                        .iter()
-                        .copied()
-                        .fold(0.0, f64::max),
                     packed_labels,
                 };
                 find_best_matches(&search, &criterion, match_progress);
@@ -131,9 +97,9 @@ impl HdbscanPredictor {
     /// The core distances of the queries, each of which counts itself with weight 1.
     fn find_core_distances(&self, search: &Search, progress: ProgressShare) -> Vec<f64> {
         let mut distances = buffer::zeroed(search.layout().rows.len());
-        if self.min_samples > 1 {
+        if self.fitted.min_samples > 1 {
             let rank = NeighborRank {
-                min_samples: self.min_samples - 1,
+                min_samples: self.fitted.min_samples - 1,
                 weights: self.weights.as_deref(),
             };
             let task = CoreDistanceSearch { search, rank, search_rank: rank, query_mask: None };
@@ -154,19 +120,13 @@ impl HdbscanPredictor {
 }
 
 struct LeastReachability<'a> {
-    predictor: &'a HdbscanPredictor,
+    fitted: &'a FittedRows,
     search: &'a Search<'a>,
     core_distances: Vec<f64>,
-    /// No cluster accepts a greater mutual reachability.
-    max_reachability: f64,
     packed_labels: &'a [AtomicU32],
 }
 
 impl LeastReachability<'_> {
-    fn get_min_reachability(&self, query: usize, reference: usize) -> f64 {
-        self.core_distances[query].max(self.predictor.core_distances[reference])
-    }
-
     fn are_equal(&self, query: usize, reference: usize, reduced: f64) -> bool {
         let get_time = |points: &IndexedPoints, index: usize| {
             points.times.as_ref().map(|times| times.keys[index])
@@ -180,46 +140,37 @@ impl LeastReachability<'_> {
 impl MatchCriterion for LeastReachability<'_> {
     fn get_initial_threshold(&self, query: usize) -> f64 {
         // A query that is too isolated for any cluster can still equal a fitted row.
-        let is_isolated = self.core_distances[query] > self.max_reachability;
+        let is_isolated = self.core_distances[query] > self.fitted.max_reachability;
         let (queries, row) = self.search.get_rows(query, 0).0;
         let max_distance = if queries.is_zero_row(row) {
             1.0
         } else if is_isolated {
             0.0
         } else {
-            self.max_reachability
+            self.fitted.max_reachability
         };
         self.search.distance.overestimate_reduced(max_distance)
     }
 
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64> {
         let distance = self.search.distance;
-        let reachability =
-            self.get_min_reachability(query, reference).max(distance.convert_level(max_distance));
+        let reachability = self.fitted.compute_reachability(
+            self.core_distances[query],
+            reference,
+            distance.convert_level(max_distance),
+        );
         Some(distance.overestimate_reduced(reachability))
     }
 
     fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>) {
-        let ranked = matches.map(|(reference, reduced)| {
-            let distance = self.search.distance.reduced_to_distance(reduced);
-            let reachability = self.get_min_reachability(query, reference).max(distance);
-            // Non-negative doubles are ordered like their bits, and `None` is before all of them.
-            let key =
-                (!self.are_equal(query, reference, reduced)).then_some(reachability.to_bits());
-            (
-                key,
-                distance.to_bits(),
-                self.search.references.layout.rows[reference],
-                self.predictor.labels[reference],
-            )
+        let matches = matches.map(|(reference, reduced)| RowMatch {
+            index: reference,
+            input_row: self.search.references.layout.rows[reference],
+            distance: self.search.distance.reduced_to_distance(reduced),
+            is_equal: self.are_equal(query, reference, reduced),
         });
-        if let Some((key, _, _, label @ 0..)) = ranked.min()
-            && key.is_none_or(|bits| {
-                f64::from_bits(bits) <= self.predictor.reachability_thresholds[label as usize]
-            })
-        {
-            self.packed_labels[self.search.layout().rows[query] as usize]
-                .store(label as u32 + 1, Relaxed);
-        }
+        let label = self.fitted.choose_label(self.core_distances[query], matches);
+        self.packed_labels[self.search.layout().rows[query] as usize]
+            .store((label + 1) as u32, Relaxed);
     }
 }

@@ -1,6 +1,6 @@
 //! HDBSCAN labels for new rows, from any source of neighbors and from sparse rows.
 
-use super::HdbscanModel;
+use super::model::{FittedRows, HdbscanModel, RowMatch};
 use crate::core_distances::source::{CoreDistanceCollector, check_arguments};
 use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
 use crate::data::weights::OwnedWeights;
@@ -14,14 +14,10 @@ use crate::{Metric, Result, Runner, SparseDataset, SparsePoints};
 pub struct SourceHdbscanPredictor {
     attributes: SelectedRows,
     weights: OwnedWeights,
-    min_samples: u64,
+
     /// The input row of each row of the source, which breaks ties.
     input_rows: Vec<u32>,
-    core_distances: Vec<f64>,
-    labels: Vec<i64>,
-    reachability_thresholds: Vec<f64>,
-    /// No cluster accepts a greater mutual reachability.
-    max_reachability: f64,
+    fitted: FittedRows,
 }
 
 impl SourceHdbscanPredictor {
@@ -53,12 +49,8 @@ impl SourceHdbscanPredictor {
         Self {
             attributes: attributes.select(&input_rows),
             weights,
-            min_samples: model.min_samples,
-            core_distances: buffer::gather(model.core_distances, &input_rows),
-            labels: buffer::gather(model.labels, &input_rows),
+            fitted: FittedRows::new(model, &input_rows),
             input_rows,
-            reachability_thresholds: buffer::copy(model.reachability_thresholds),
-            max_reachability: model.reachability_thresholds.iter().copied().fold(0.0, f64::max),
         }
     }
 
@@ -89,7 +81,7 @@ impl SourceHdbscanPredictor {
         label_queries(
             queries,
             equal_rows,
-            |row| self.labels.get(row).copied(),
+            |row| self.fitted.labels.get(row).copied(),
             |row, upcoming| self.predict_row(source, queries, row, upcoming),
         )
     }
@@ -101,39 +93,31 @@ impl SourceHdbscanPredictor {
         row: usize,
         upcoming: &mut dyn Iterator<Item = usize>,
     ) -> Result<i64> {
-        let (fitted, scope) = (self.get_fitted_rows(), queries.get_scope(row));
+        let (references, scope) = (self.get_fitted_rows(), queries.get_scope(row));
         // The query counts itself with weight 1.
-        let mut nearest =
-            CoreDistanceCollector::new(fitted, self.weights.as_table(), self.min_samples - 1);
+        let mut nearest = CoreDistanceCollector::new(
+            references,
+            self.weights.as_table(),
+            self.fitted.min_samples - 1,
+        );
         nearest.start_query(scope.clone());
-        let mut matches = ReachabilityCollector {
+        let mut collector = ReachabilityCollector {
             predictor: self,
             scope,
             nearest,
             min_reachability: f64::INFINITY,
             candidates: Vec::new(),
         };
-        source.visit_neighbors(row, upcoming, &mut matches)?;
+        source.visit_neighbors(row, upcoming, &mut collector)?;
 
-        let core_distance = matches.nearest.finish_query();
-        let ranked = matches.candidates.iter().map(|neighbor| {
-            let (other, distance) = (neighbor.row as usize, neighbor.distance.max(0.0).abs());
+        let core_distance = collector.nearest.finish_query();
+        let matches = collector.candidates.iter().map(|neighbor| {
+            let (index, distance) = (neighbor.row as usize, neighbor.distance.max(0.0).abs());
             let is_equal =
-                distance == 0.0 && fitted.get_time_key(other) == queries.get_time_key(row);
-            let reachability = distance.max(core_distance).max(self.core_distances[other]).abs();
-            // Non-negative doubles are ordered like their bits, and `None` is before all of them.
-            let key = (!is_equal).then_some(reachability.to_bits());
-            (key, distance.to_bits(), self.input_rows[other], self.labels[other])
+                distance == 0.0 && references.get_time_key(index) == queries.get_time_key(row);
+            RowMatch { index, input_row: self.input_rows[index], distance, is_equal }
         });
-        Ok(match ranked.min() {
-            Some((None, .., label)) => label,
-            Some((Some(bits), .., label @ 0..))
-                if f64::from_bits(bits) <= self.reachability_thresholds[label as usize] =>
-            {
-                label
-            }
-            _ => -1,
-        })
+        Ok(self.fitted.choose_label(core_distance, matches))
     }
 }
 
@@ -155,7 +139,7 @@ impl NeighborCollector for ReachabilityCollector<'_> {
             let row = neighbor.row as usize;
             if neighbor.distance <= self.get_max_distance() && fitted.is_in_scope(row, &self.scope)
             {
-                let reachability = neighbor.distance.max(self.predictor.core_distances[row]);
+                let reachability = neighbor.distance.max(self.predictor.fitted.core_distances[row]);
                 self.min_reachability = self.min_reachability.min(reachability);
                 buffer::push(&mut self.candidates, neighbor);
             }
@@ -164,7 +148,7 @@ impl NeighborCollector for ReachabilityCollector<'_> {
 
     fn get_max_distance(&self) -> f64 {
         let core_distance = self.nearest.get_max_distance().next_up();
-        core_distance.max(self.min_reachability).min(self.predictor.max_reachability)
+        core_distance.max(self.min_reachability).min(self.predictor.fitted.max_reachability)
     }
 }
 
@@ -222,7 +206,7 @@ impl SparseHdbscanPredictor {
                 && let Some(equal_row) =
                     index.find_zero_row(attributes.group(row), attributes.get_time_key(row))
             {
-                return Ok(self.rows.labels[equal_row]);
+                return Ok(self.rows.fitted.labels[equal_row]);
             }
             self.rows.predict_row(source, attributes, row, &mut std::iter::empty())
         })
