@@ -12,14 +12,14 @@ use super::callback::DistanceCallback;
 use super::convert::{
     CallContext, Input, Output, as_slice, parse_algorithm, parse_border, parse_metric,
 };
-use super::hierarchy::Hierarchy;
-use super::predictor::{Model, Predictor};
+use super::hierarchy::PyHierarchy;
+use super::predictor::PyPredictor;
 use super::rows::{Distances, Rows, View};
 use crate::source::{self, Diagonal, SourceHdbscanPredictor, SourcePredictor};
-use crate::{Params, queue};
+use crate::{HdbscanPredictor, Params, Predictor, SparseHdbscanPredictor, SparsePredictor, queue};
 
-#[pyclass(frozen, module = "gridscan._native")]
-pub struct Dataset(Rows);
+#[pyclass(frozen, name = "Dataset", module = "gridscan._native")]
+pub struct PyDataset(Rows);
 
 /// Call the method of dense or sparse rows, of which only the former takes `$algorithm`, or evaluate
 /// the expression for a callback.
@@ -51,7 +51,7 @@ fn parse_params<'a>(
 }
 
 #[pymethods]
-impl Dataset {
+impl PyDataset {
     #[new]
     #[pyo3(signature = (points, metric, p, attributes, skip_missing, periods=None))]
     fn new(
@@ -143,22 +143,23 @@ impl Dataset {
         algorithm: &str,
         border: &str,
         n_jobs: Option<isize>,
-    ) -> PyResult<Predictor> {
+    ) -> PyResult<PyPredictor> {
         let context = CallContext { py: labels.py(), n_jobs, progress: None };
         let (labels, is_core) = (labels.as_slice()?, is_core.as_slice()?);
         let params = &parse_params(eps, 1, algorithm, border)?;
-        let model = self.0.borrow(context, |view| match view {
+        self.0.borrow(context, |view| match view {
             View::Dense(data) => context
                 .run_detached(|runner| data.predictor(labels, is_core, params, runner))
-                .map(Model::Dense),
+                .map(|model| PyPredictor::from_dense(model, Predictor::predict_with_attributes)),
             View::Sparse(data) => context
                 .run_detached(|runner| data.predictor(labels, is_core, params, runner))
-                .map(Model::Sparse),
-            View::Callback(_, rows) => {
-                Ok(Model::Callback(SourcePredictor::new(rows, labels, is_core, params)?))
-            }
-        });
-        model.map(Predictor)
+                .map(|model| PyPredictor::from_sparse(model, SparsePredictor::predict)),
+            View::Callback(_, rows) => Ok(PyPredictor::from_callback(
+                SourcePredictor::new(rows, labels, is_core, params)?,
+                SourcePredictor::get_cores,
+                |model, source, queries, equal_rows| model.predict(source, queries, equal_rows),
+            )),
+        })
     }
 
     #[pyo3(signature = (min_samples, algorithm, n_jobs, progress=None))]
@@ -169,13 +170,13 @@ impl Dataset {
         algorithm: &str,
         n_jobs: Option<isize>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<Hierarchy> {
+    ) -> PyResult<PyHierarchy> {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let algorithm = parse_algorithm(algorithm)?;
         let hierarchy = dispatch!(self.0, context, build_hierarchy(min_samples; algorithm), |source, rows| {
             source::build_hierarchy(source, rows, min_samples)
         });
-        hierarchy.map(Hierarchy)
+        hierarchy.map(PyHierarchy)
     }
 
     fn hdbscan_predictor(
@@ -186,7 +187,7 @@ impl Dataset {
         min_samples: u64,
         algorithm: &str,
         n_jobs: Option<isize>,
-    ) -> PyResult<Predictor> {
+    ) -> PyResult<PyPredictor> {
         let context = CallContext { py: labels.py(), n_jobs, progress: None };
         let algorithm = parse_algorithm(algorithm)?;
         let model = crate::HdbscanModel {
@@ -195,18 +196,19 @@ impl Dataset {
             labels: labels.as_slice()?,
             reachability_thresholds: reachability_thresholds.as_slice()?,
         };
-        let predictor = self.0.borrow(context, |view| match view {
+        self.0.borrow(context, |view| match view {
             View::Dense(data) => context
                 .run_detached(|runner| data.hdbscan_predictor(model, algorithm, runner))
-                .map(Model::DenseHdbscan),
+                .map(|model| PyPredictor::from_dense(model, HdbscanPredictor::predict)),
             View::Sparse(data) => context
                 .run_detached(|runner| data.hdbscan_predictor(model, runner))
-                .map(Model::SparseHdbscan),
-            View::Callback(_, rows) => {
-                Ok(Model::CallbackHdbscan(SourceHdbscanPredictor::new(rows, model)?))
-            }
-        });
-        predictor.map(Predictor)
+                .map(|model| PyPredictor::from_sparse(model, SparseHdbscanPredictor::predict)),
+            View::Callback(_, rows) => Ok(PyPredictor::from_callback(
+                SourceHdbscanPredictor::new(rows, model)?,
+                SourceHdbscanPredictor::get_fitted_rows,
+                |model, source, queries, equal_rows| model.predict(source, queries, equal_rows),
+            )),
+        })
     }
 
     #[pyo3(signature = (eps, visit_order, algorithm, n_jobs, progress=None))]

@@ -8,12 +8,12 @@ use super::attributes::PyRowAttributes;
 use super::convert::{CallContext, Input, Output, parse_selection_method};
 use crate::runtime::buffer::{collect_exact, copy};
 use crate::runtime::executor::catch_error;
-use crate::{Edge, Error, HdbscanParams, Runner};
+use crate::{Edge, Error, HdbscanParams, Hierarchy, Runner};
 
 #[derive(FromPyObject)]
-struct Selection(u64, String, f64, Option<u64>, bool);
+struct SelectionArguments(u64, String, f64, Option<u64>, bool);
 
-impl Selection {
+impl SelectionArguments {
     fn parse(&self) -> PyResult<HdbscanParams> {
         let &Self(min_size, ref method, epsilon, max_size, allow_single_cluster) = self;
         let params = HdbscanParams::new(min_size)?
@@ -24,10 +24,10 @@ impl Selection {
     }
 }
 
-#[pyclass(frozen, module = "gridscan._native")]
-pub struct Hierarchy(pub crate::Hierarchy);
+#[pyclass(frozen, name = "Hierarchy", module = "gridscan._native")]
+pub struct PyHierarchy(pub Hierarchy);
 
-fn run<T: Send>(
+fn run_job<T: Send>(
     py: Python<'_>,
     n_jobs: Option<isize>,
     job: impl FnOnce(Runner) -> crate::Result<T> + Send,
@@ -36,7 +36,7 @@ fn run<T: Send>(
 }
 
 #[pymethods]
-impl Hierarchy {
+impl PyHierarchy {
     #[new]
     fn new(
         core_distances: Input<f64>,
@@ -50,11 +50,11 @@ impl Hierarchy {
         Error::check_length("edge_rows", rows.len(), levels.len())?;
         let edges = rows.iter().zip(levels).map(|(&rows, &level)| Edge { rows, level });
         attributes.borrow(py, core_distances.len(), |rows| {
-            run(py, n_jobs, |runner| {
+            run_job(py, n_jobs, |runner| {
                 catch_error(|| {
                     let (weights, groups) = (rows.weights.map(copy), rows.groups.map(copy));
                     let edges = collect_exact(edges);
-                    crate::Hierarchy::new(copy(core_distances), edges, weights, groups, runner)
+                    Hierarchy::new(copy(core_distances), edges, weights, groups, runner)
                 })
             })
             .map(Self)
@@ -69,8 +69,8 @@ impl Hierarchy {
         let edges = self.0.edges().iter();
         let (rows, levels) = catch_error(|| {
             Ok((
-                collect_exact(edges.clone().map(|it| it.rows)),
-                collect_exact(edges.map(|it| it.level)),
+                collect_exact(edges.clone().map(|edge| edge.rows)),
+                collect_exact(edges.map(|edge| edge.level)),
             ))
         })?;
         Ok((rows.into_flattened().into_pyarray(py), levels.into_pyarray(py)))
@@ -79,11 +79,11 @@ impl Hierarchy {
     fn extract_hdbscan<'py>(
         &self,
         py: Python<'py>,
-        selection: Selection,
+        selection: SelectionArguments,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
         let params = selection.parse()?;
-        let result = run(py, n_jobs, |runner| self.0.extract_hdbscan(&params, runner))?;
+        let result = run_job(py, n_jobs, |runner| self.0.extract_hdbscan(&params, runner))?;
         let [probabilities, outlier_scores, thresholds] =
             [result.probabilities, result.outlier_scores, result.reachability_thresholds]
                 .map(|values| values.into_pyarray(py));
@@ -94,11 +94,11 @@ impl Hierarchy {
     fn extract_cluster_tree<'py>(
         &self,
         py: Python<'py>,
-        selection: Selection,
+        selection: SelectionArguments,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let params = selection.parse()?;
-        let tree = run(py, n_jobs, |runner| self.0.extract_cluster_tree(&params, runner))?;
+        let tree = run_job(py, n_jobs, |runner| self.0.extract_cluster_tree(&params, runner))?;
         let columns = PyDict::new(py);
         columns.set_item("parent", tree.parents.into_pyarray(py))?;
         columns.set_item("birth_lambda", tree.birth_lambdas.into_pyarray(py))?;
@@ -115,7 +115,7 @@ impl Hierarchy {
         eps: f64,
         n_jobs: Option<isize>,
     ) -> PyResult<(Output<'py, i64>, Output<'py, bool>, usize)> {
-        let result = run(py, n_jobs, |runner| self.0.extract_dbscan(eps, runner))?;
+        let result = run_job(py, n_jobs, |runner| self.0.extract_dbscan(eps, runner))?;
         Ok((result.labels.into_pyarray(py), result.is_core.into_pyarray(py), result.clusters))
     }
 
@@ -124,7 +124,7 @@ impl Hierarchy {
         py: Python<'py>,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let merges = run(py, n_jobs, |runner| self.0.to_linkage(runner))?;
+        let merges = run_job(py, n_jobs, |runner| self.0.to_linkage(runner))?;
         let shape = [merges.len(), 4];
         merges.into_flattened().into_pyarray(py).reshape(shape)
     }

@@ -28,7 +28,8 @@ mod _native {
     use super::matrix::{self, Block};
     #[pymodule_export]
     use super::{
-        attributes::PyRowAttributes, dataset::Dataset, hierarchy::Hierarchy, predictor::Predictor,
+        attributes::PyRowAttributes, dataset::PyDataset, hierarchy::PyHierarchy,
+        predictor::PyPredictor,
     };
 
     #[pymodule_export]

@@ -7,28 +7,26 @@ use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{CallContext, Floats, Input, Output, SparseRows, as_slice};
 use super::error::convert_error;
-use crate::source::{
-    Diagonal, NeighborSource, RowAttributes, SourceHdbscanPredictor, SourcePredictor,
-};
-use crate::{
-    HdbscanPredictor, Points, Runner, SparseHdbscanPredictor, SparsePoints, SparsePredictor,
-};
+use crate::source::{Diagonal, NeighborSource, RowAttributes};
+use crate::{Points, Runner, SparsePoints};
 
-#[allow(clippy::large_enum_variant, reason = "it is stored in a Python object")]
-pub enum Model {
-    Dense(crate::Predictor),
-    DenseHdbscan(HdbscanPredictor),
-    Sparse(SparsePredictor),
-    SparseHdbscan(SparseHdbscanPredictor),
-    Callback(SourcePredictor),
-    CallbackHdbscan(SourceHdbscanPredictor),
+/// The engine's error stays unconverted, because it concerns `Y` and not `X`.
+type Labels = crate::Result<Vec<i64>>;
+type LabelFunction = dyn Fn(Queries) -> PyResult<Labels> + Send + Sync;
+
+/// The arguments of one `predict` call.
+struct Queries<'a> {
+    rows: Bound<'a, PyAny>,
+    attributes: &'a PyRowAttributes,
+    equal_rows: Option<&'a [i64]>,
+    context: CallContext<'a>,
 }
 
-#[pyclass(frozen, module = "gridscan._native")]
-pub struct Predictor(pub Model);
+#[pyclass(frozen, name = "Predictor", module = "gridscan._native")]
+pub struct PyPredictor(Box<LabelFunction>);
 
 #[pymethods]
-impl Predictor {
+impl PyPredictor {
     #[pyo3(signature = (rows, attributes, n_jobs, equal_cores=None))]
     fn predict<'py>(
         &self,
@@ -38,74 +36,55 @@ impl Predictor {
         equal_cores: Option<Input<i64>>,
     ) -> PyResult<Output<'py, i64>> {
         let (py, equal_rows) = (rows.py(), as_slice(equal_cores.as_ref())?);
-        let queries =
-            Queries { rows, attributes, context: CallContext { py, n_jobs, progress: None } };
-        let labels = match &self.0 {
-            Model::Dense(model) => {
-                queries.label_dense(model, crate::Predictor::predict_with_attributes)
-            }
-            Model::DenseHdbscan(model) => queries.label_dense(model, HdbscanPredictor::predict),
-            Model::Sparse(model) => queries.label_sparse(model, SparsePredictor::predict),
-            Model::SparseHdbscan(model) => {
-                queries.label_sparse(model, SparseHdbscanPredictor::predict)
-            }
-            Model::Callback(model) => queries.label_callback(model.get_cores(), |source, rows| {
-                model.predict(source, rows, equal_rows)
-            }),
-            Model::CallbackHdbscan(model) => queries
-                .label_callback(model.get_fitted_rows(), |source, rows| {
-                    model.predict(source, rows, equal_rows)
-                }),
-        }?;
+        let context = CallContext { py, n_jobs, progress: None };
+        let labels = self.0(Queries { rows, attributes, equal_rows, context })?;
         Ok(labels.map_err(|error| convert_error(error, "Y"))?.into_pyarray(py))
     }
 }
 
-/// The engine's error stays unconverted, because it concerns `Y` and not `X`.
-type Labels = crate::Result<Vec<i64>>;
-
-struct Queries<'a> {
-    rows: Bound<'a, PyAny>,
-    attributes: &'a PyRowAttributes,
-    context: CallContext<'a>,
-}
-
-impl Queries<'_> {
-    fn label_dense<M: Sync>(
-        &self,
-        model: &M,
+impl PyPredictor {
+    pub fn from_dense<M: Send + Sync + 'static>(
+        model: M,
         predict: fn(&M, &Points, RowAttributes, Runner) -> Labels,
-    ) -> PyResult<Labels> {
-        let rows: Floats = self.rows.extract()?;
-        let points = rows.as_points()?;
-        self.attributes.borrow(self.context.py, points.rows(), |rows| {
-            self.context.run_detached(|runner| Ok(predict(model, &points, rows, runner)))
-        })
+    ) -> Self {
+        Self(Box::new(move |Queries { rows, attributes, context, .. }| {
+            let rows: Floats = rows.extract()?;
+            let points = rows.as_points()?;
+            attributes.borrow(context.py, points.rows(), |attributes| {
+                context.run_detached(|runner| Ok(predict(&model, &points, attributes, runner)))
+            })
+        }))
     }
 
-    fn label_sparse<M: Sync>(
-        &self,
-        model: &M,
+    pub fn from_sparse<M: Send + Sync + 'static>(
+        model: M,
         predict: fn(&M, &SparsePoints, RowAttributes, Runner) -> Labels,
-    ) -> PyResult<Labels> {
-        let rows: SparseRows = self.rows.extract()?;
-        let points = rows.as_points()?;
-        self.attributes.borrow(self.context.py, points.row_count(), |rows| {
-            self.context.run_detached(|runner| Ok(predict(model, &points, rows, runner)))
-        })
+    ) -> Self {
+        Self(Box::new(move |Queries { rows, attributes, context, .. }| {
+            let rows: SparseRows = rows.extract()?;
+            let points = rows.as_points()?;
+            attributes.borrow(context.py, points.row_count(), |attributes| {
+                context.run_detached(|runner| Ok(predict(&model, &points, attributes, runner)))
+            })
+        }))
     }
 
-    fn label_callback(
-        &self,
-        references: RowAttributes,
-        predict: impl FnOnce(&mut dyn NeighborSource, RowAttributes) -> Labels,
-    ) -> PyResult<Labels> {
-        let callback = self.rows.cast::<DistanceCallback>()?.get();
-        self.attributes.borrow(self.context.py, callback.row_count, |rows| {
-            Ok(predict(
-                &mut callback.create_source(self.context, Diagonal::Absent, rows, references),
-                rows,
-            ))
-        })
+    pub fn from_callback<M: Send + Sync + 'static>(
+        model: M,
+        get_references: fn(&M) -> RowAttributes,
+        predict: fn(&M, &mut dyn NeighborSource, RowAttributes, Option<&[i64]>) -> Labels,
+    ) -> Self {
+        Self(Box::new(move |Queries { rows, attributes, equal_rows, context }| {
+            let callback = rows.cast::<DistanceCallback>()?.get();
+            attributes.borrow(context.py, callback.row_count, |queries| {
+                let mut source = callback.create_source(
+                    context,
+                    Diagonal::Absent,
+                    queries,
+                    get_references(&model),
+                );
+                Ok(predict(&model, &mut source, queries, equal_rows))
+            })
+        }))
     }
 }
