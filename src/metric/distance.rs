@@ -3,17 +3,13 @@
 //! The engine compares *reduced distances*: distances before the metric's last, monotone step, such
 //! as the square root.
 
-use std::ops::RangeInclusive;
-
 use super::Metric;
 use super::embedding::EmbeddedPoints;
 use super::filter;
-use super::norm::{Norm, StaticNorm, with_norm};
+use super::norm::{Norm, SAFE_SUM_RANGE, StaticNorm, with_norm};
 use crate::data::points::{Real, fast_min, get_row, with_values};
 use crate::runtime::simd::vectorized;
 
-/// A sum of powers in this range has not overflowed, and has lost nothing significant to underflow.
-pub const SAFE_SUM_RANGE: RangeInclusive<f64> = 1e-270..=1e290;
 /// Under cosine, the reduced distance between a zero row and any other row.
 pub const ZERO_ROW_REDUCED_DISTANCE: f64 = 2.0;
 /// From this many columns on, a vectorized filter is tried before the reference distance.

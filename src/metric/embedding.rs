@@ -4,7 +4,7 @@
 use std::f64::consts::FRAC_PI_2;
 
 use super::Metric;
-use super::distance::SAFE_SUM_RANGE;
+use super::norm::SAFE_SUM_RANGE;
 use crate::data::points::{BoundingBox, Points, Real, get_row, with_values};
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::{Dataset, Error, Result, Runner};

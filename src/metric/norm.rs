@@ -1,8 +1,13 @@
 //! The three norms that the SIMD kernels compute, each as a fold over axes into a reduced distance.
 
+use std::ops::RangeInclusive;
+
 use fearless_simd::prelude::*;
 
 use crate::data::points::{Real, fast_max};
+
+/// A sum of powers in this range has not overflowed, and has lost nothing significant to underflow.
+pub const SAFE_SUM_RANGE: RangeInclusive<f64> = 1e-270..=1e290;
 
 /// A norm in reduced form: the Euclidean norm stays squared.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,9 +7,9 @@
 //! norm is the reduced distance from the origin and the overlap is a sum over shared columns.
 
 use super::Metric;
-use super::distance::{ExactDistance, SAFE_SUM_RANGE, ZERO_ROW_REDUCED_DISTANCE};
+use super::distance::{ExactDistance, ZERO_ROW_REDUCED_DISTANCE};
 use super::embedding::normalize;
-use super::norm::Norm;
+use super::norm::{Norm, SAFE_SUM_RANGE};
 use crate::data::points::{fast_max, fast_min};
 use crate::data::sparse::{SparsePoints, SparseRow};
 use crate::runtime::buffer;

@@ -11,8 +11,7 @@ use crate::Result;
 use crate::data::attributes::RowAttributes;
 use crate::data::sparse::{SparsePoints, SparseRow};
 use crate::index::inverted::{IndexedGroup, InvertedIndex};
-use crate::metric::distance::SAFE_SUM_RANGE;
-use crate::metric::norm::{StaticNorm, with_norm};
+use crate::metric::norm::{SAFE_SUM_RANGE, StaticNorm, with_norm};
 use crate::metric::sparse::{SparseDistanceBounds, compute_overlap_term};
 use crate::runtime::{buffer, simd::vectorized};
 

@@ -8,6 +8,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
 
+use super::mapping::map_zeroed;
 use super::reserve;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
@@ -68,13 +69,4 @@ fn allocate(layout: Layout, allocate_from_system: impl Fn() -> *mut u8) -> *mut 
         unsafe { libc::madvise(pointer.cast(), huge_page_bytes, libc::MADV_HUGEPAGE) };
     }
     pointer
-}
-
-/// A new anonymous mapping of `len` bytes, or null.
-pub fn map_zeroed(len: usize) -> *mut u8 {
-    let (protection, flags) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: the kernel picks an unused range.
-    let pointer = unsafe { libc::mmap(null_mut(), len, protection, flags, -1, 0) };
-    if pointer == libc::MAP_FAILED { null_mut() } else { pointer.cast() }
 }

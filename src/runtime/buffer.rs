@@ -1,5 +1,4 @@
-//! Fallible allocation of input-sized arrays, and prefetching. A failed allocation ends the job with
-//! [`Error::OutOfMemory`] instead of aborting the process.
+//! Input-sized arrays: their fallible allocation, parallel initialization and prefetching.
 
 #![expect(unsafe_code, reason = "the prefetch intrinsic")]
 
@@ -7,14 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
-use super::executor::unwind_with_error;
+pub use super::fallible::{collect, collect_exact, ensure_available, push, reserve, zeroed};
 use super::parallel;
-use crate::Error;
-
-/// `len` zeros.
-pub fn zeroed<T: Zeroable>(len: usize) -> Vec<T> {
-    bytemuck::try_zeroed_vec(len).unwrap_or_else(|()| unwind_out_of_memory::<T>(len))
-}
 
 /// `value(i)` for each `i` below `len`, computed in parallel.
 pub fn from_fn<T: Zeroable + Send>(len: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
@@ -40,43 +33,6 @@ pub fn concatenate<T: Zeroable + Copy + Send + Sync>(parts: &[Vec<T>]) -> Vec<T>
     let outputs = parallel::split_by_lengths(&mut values, parts.iter().map(Vec::len));
     parallel::for_each(outputs.zip(parts), |(out, part)| out.copy_from_slice(part));
     values
-}
-
-/// The `items`, of which there are at most `limit`.
-pub fn collect<T>(limit: usize, items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(limit).unwrap_or_else(|_| unwind_out_of_memory::<T>(limit));
-    values.extend(items);
-    values
-}
-
-/// All of the `items`.
-pub fn collect_exact<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
-    collect(items.len(), items)
-}
-
-/// All of the `items`, whose number is not known.
-pub fn collect_all<T>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut values = collect(items.size_hint().0, []);
-    for item in items {
-        push(&mut values, item);
-    }
-    values
-}
-
-/// Check that `bytes` can be allocated, before code whose allocations would abort on failure.
-pub fn ensure_available(bytes: usize) {
-    std::hint::black_box(collect::<u8>(bytes, []));
-}
-
-/// Append `value`.
-pub fn push<T>(values: &mut Vec<T>, value: T) {
-    values.try_reserve(1).unwrap_or_else(|_| unwind_out_of_memory::<T>(2 * values.len()));
-    values.push(value);
-}
-
-fn unwind_out_of_memory<T>(len: usize) -> ! {
-    unwind_with_error(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) })
 }
 
 /// Prefetch up to the first 256 bytes of `values`.
@@ -117,13 +73,6 @@ pub fn gather<T: Zeroable + Copy + Send + Sync>(values: &[T], indices: &[u32]) -
         }
         values[indices[index] as usize]
     })
-}
-
-/// Make room for at least `additional` more elements.
-pub fn reserve<T>(values: &mut Vec<T>, additional: usize) {
-    values
-        .try_reserve(additional)
-        .unwrap_or_else(|_| unwind_out_of_memory::<T>(2 * values.len() + additional));
 }
 
 /// Set `values[indices[i]]` to `get_value(i)` for each `i`, in parallel.

@@ -226,8 +226,9 @@ impl Pool {
 
 /// Return [`Error::OutOfMemory`] unless the address space has room for `thread_count` workers.
 fn check_worker_memory(thread_count: usize) -> Result<()> {
-    catch_error(|| {
-        super::buffer::ensure_available(thread_count * WORKER_BYTES);
-        Ok(())
-    })
+    let (bytes, mut probe) = (thread_count * WORKER_BYTES, Vec::<u8>::new());
+    probe.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
+    // The compiler would otherwise remove the unused allocation.
+    std::hint::black_box(probe);
+    Ok(())
 }

@@ -4,6 +4,9 @@
 pub mod allocator;
 pub mod buffer;
 pub mod executor;
+mod fallible;
+#[cfg(target_os = "linux")]
+mod mapping;
 pub mod parallel;
 pub mod progress;
 #[cfg(target_os = "linux")]

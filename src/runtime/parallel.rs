@@ -9,8 +9,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-use super::buffer;
 use super::executor::{check_cancelled, is_worker};
+use super::fallible;
 
 /// Values per task: a pass over them takes tens of microseconds, and they fit in the L2 cache.
 pub const CHUNK: usize = 1 << 15;
@@ -23,14 +23,16 @@ pub fn map<T: Send, R: Send>(
     // There can be a task for each row, so these allocations may fail.
     let tasks = tasks.into_iter();
     if !is_worker() {
-        return buffer::collect_all(tasks.map(run));
+        return fallible::collect_all(tasks.map(run));
     }
-    let slots = buffer::collect_all(tasks.map(|task| Mutex::new((Some(task), None))));
+    let slots = fallible::collect_all(tasks.map(|task| Mutex::new((Some(task), None))));
     run_each_index(slots.len(), &|index| {
         let (task, result) = &mut *lock(&slots[index]);
         *result = task.take().map(&run);
     });
-    buffer::collect_exact(slots.iter().map(|slot| lock(slot).1.take().expect("every task has run")))
+    fallible::collect_exact(
+        slots.iter().map(|slot| lock(slot).1.take().expect("every task has run")),
+    )
 }
 
 fn run_each_index(len: usize, run: &(dyn Fn(usize) + Sync)) {

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::allocator;
+use super::mapping::map_zeroed;
 
 /// Far more than all threads allocate between two cancellation checks. The pages are never touched.
 pub const RESERVE_BYTES: usize = 16 << 20;
@@ -24,7 +24,7 @@ pub fn ensure_oom_reserve() -> bool {
     if !RESERVE.load(SeqCst).is_null() || !IS_ALLOCATOR_INSTALLED.load(Relaxed) {
         return true;
     }
-    let mapping = allocator::map_zeroed(RESERVE_BYTES);
+    let mapping = map_zeroed(RESERVE_BYTES);
     if !mapping.is_null() {
         replace_reserve(mapping);
     }
