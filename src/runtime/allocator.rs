@@ -9,7 +9,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
 
 use super::mapping::map_zeroed;
-use super::reserve;
+use super::reserve::RESERVE;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const SMALL_PAGE_BYTES: usize = 4 << 10;
@@ -58,9 +58,9 @@ unsafe impl GlobalAlloc for HugePages {
 
 fn allocate(layout: Layout, allocate_from_system: impl Fn() -> *mut u8) -> *mut u8 {
     let Some(len) = get_mapping_len(layout) else {
-        return reserve::allocate_with_retry(allocate_from_system);
+        return RESERVE.allocate_with_retry(allocate_from_system);
     };
-    let pointer = if reserve::ensure_oom_reserve() { map_zeroed(len) } else { null_mut() };
+    let pointer = if RESERVE.ensure_mapped() { map_zeroed(len) } else { null_mut() };
     if !pointer.is_null() {
         // A final huge page that would be less than a quarter full is left to small pages.
         let huge_page_bytes =

@@ -139,7 +139,7 @@ pub fn is_worker() -> bool {
 #[inline]
 pub fn check_cancelled() {
     #[cfg(target_os = "linux")]
-    if !super::reserve::ensure_oom_reserve() {
+    if !super::reserve::RESERVE.ensure_mapped() {
         unwind_with_error(Error::OutOfMemory { bytes: super::reserve::RESERVE_BYTES });
     }
     if JOB_STATE.with(|state| state.get().is_some_and(|state| state.is_cancelled.load(Relaxed))) {
