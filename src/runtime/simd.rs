@@ -35,7 +35,8 @@ pub fn level() -> Level {
     }
 }
 
-/// [`Level::new`], except that AVX-512 does not require XSAVES, which some hypervisors hide.
+/// [`Level::new`], except that AVX-512 does not require XSAVES, which some hypervisors hide, or
+/// RDSEED, which Linux hides on some Zen 5 processors.
 fn detect_best_level() -> Level {
     #[cfg(target_arch = "x86_64")]
     {
@@ -45,11 +46,11 @@ fn detect_best_level() -> Level {
         if has_features!(
             "adx" "aes" "avx512bitalg" "avx512bw" "avx512cd" "avx512dq" "avx512f" "avx512ifma"
             "avx512vbmi" "avx512vbmi2" "avx512vl" "avx512vnni" "avx512vpopcntdq" "bmi1" "bmi2"
-            "cmpxchg16b" "fma" "fxsr" "gfni" "lzcnt" "movbe" "pclmulqdq" "popcnt" "rdrand" "rdseed"
+            "cmpxchg16b" "fma" "fxsr" "gfni" "lzcnt" "movbe" "pclmulqdq" "popcnt" "rdrand"
             "sha" "vaes" "vpclmulqdq" "xsave" "xsavec" "xsaveopt"
         ) {
-            // SAFETY: these are all the features that the token requires except `xsaves`, whose
-            // instructions only an operating system kernel may execute, and no compiler generates.
+            // SAFETY: these are all the features that the token requires except `xsaves` and `rdseed`.
+            // Only their intrinsics generate their instructions, and the crate calls none of those.
             #[expect(unsafe_code, reason = "creates a SIMD token")]
             return unsafe { fearless_simd::Avx512::assume_supported() }.level();
         }
