@@ -150,10 +150,10 @@ impl Error {
         (problem, requirement)
     }
 
-    /// The same error for a batch whose first row has the index `offset`.
-    pub(crate) fn after_rows(mut self, offset: usize) -> Self {
+    /// The same error for a selection of rows, whose indices `get_input_row` maps to the caller's.
+    pub(crate) fn map_row(mut self, get_input_row: impl FnOnce(usize) -> usize) -> Self {
         if let Some(row) = self.get_row_mut() {
-            *row += offset;
+            *row = get_input_row(*row);
         }
         self
     }

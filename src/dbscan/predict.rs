@@ -46,8 +46,11 @@ impl Dataset<'_> {
                 is_self_join: false,
                 merge_rule: Some(MergeRule { get_tag: &get_label, ..MergeRule::new(1) }),
             };
-            let embedded =
-                self.clone().skip_missing(false).embed_points(self.points.select(&core_rows))?;
+            let embedded = self
+                .clone()
+                .skip_missing(false)
+                .embed_points(self.points.select(&core_rows))
+                .map_err(|error| error.map_row(|core| core_rows[core] as usize))?;
             let index = SpatialIndex::build(embedded, core_attributes.as_attributes(), options);
             let order = &index.points.layout.rows;
             let sorted_labels = buffer::from_fn(order.len() + LANES, |sorted_index| {

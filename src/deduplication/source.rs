@@ -81,7 +81,8 @@ impl RowVisit<'_> {
 impl NeighborCollector for RowVisit<'_> {
     fn push_neighbors(&mut self, neighbors: &[Neighbour]) {
         for &Neighbour { row, distance } in neighbors {
-            if self.attributes.is_in_scope(row as usize, &self.scope) {
+            // A `Neighbourhoods` has its own radius, which may exceed `eps`.
+            if distance <= self.eps && self.attributes.is_in_scope(row as usize, &self.scope) {
                 let visit_index = self.visit_indices[row as usize];
                 if visit_index > self.query {
                     buffer::push(&mut self.later_neighbors, (visit_index, distance));

@@ -48,7 +48,7 @@ impl QueryLabeler {
                     references.metric,
                     self.skip_missing,
                 )
-                .map_err(|error| error.after_rows(rows.start))?
+                .map_err(|error| error.map_row(|row| rows.start + row))?
                 .wrap_axes(&references.periods);
                 let mut packed_labels = buffer::zeroed(rows.len());
                 if index.points.layout.len() > 0 {

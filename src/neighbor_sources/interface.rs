@@ -17,6 +17,9 @@ pub struct Neighbour {
 }
 
 /// Lists the rows within a fixed `eps` of a row. This is the simplest [`NeighborSource`].
+///
+/// [`expand`](crate::queue::expand) takes every listed row as a neighbor. The other algorithms read
+/// the distances, and take an unlisted row as infinitely far.
 pub trait Neighbourhoods {
     /// Append each neighbor of `row` to `out` once, including `row` if it is its own neighbor.
     ///

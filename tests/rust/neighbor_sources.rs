@@ -3,6 +3,7 @@
 use gridscan::queue::{Neighbour, Neighbourhoods, RowAttributes, expand};
 use gridscan::source::{
     Batching, CallbackSource, Diagonal, DistanceRequest, SourcePredictor, compute_k_distances,
+    find_duplicates,
 };
 use gridscan::{
     Algorithm, Border, Clustering, Dataset, Error, Metric, NO_GROUP, Params, Points, Result,
@@ -322,4 +323,46 @@ fn invalid_sparse_rows_name_the_argument_and_the_row() {
         let error = result.unwrap_err();
         assert_eq!((error.get_argument(), error.get_row()), (Some("points"), Some(1)));
     }
+}
+
+/// Points on a line, with all rows in each neighborhood.
+struct CompleteNeighborhoods(&'static [f64]);
+
+impl Neighbourhoods for CompleteNeighborhoods {
+    fn neighbours(
+        &mut self,
+        row: usize,
+        _: &mut dyn Iterator<Item = usize>,
+        out: &mut Vec<Neighbour>,
+    ) -> Result<()> {
+        let distances = self.0.iter().map(|coordinate| (coordinate - self.0[row]).abs());
+        out.extend((0..).zip(distances).map(|(row, distance)| Neighbour { row, distance }));
+        Ok(())
+    }
+}
+
+#[test]
+fn listed_rows_beyond_eps_are_not_duplicates() -> Result<()> {
+    let mut source = CompleteNeighborhoods(&[0.0, 1.0, 5.0, 5.5]);
+    let result = find_duplicates(&mut source, RowAttributes::new(4, None, None)?, 1.0, None)?;
+    assert_eq!(result.duplicate_of, [0, 0, 2, 2]);
+    assert_eq!(result.distances, [0.0, 1.0, 0.0, 0.5]);
+    Ok(())
+}
+
+#[test]
+fn invalid_core_is_reported_by_its_input_row() -> Result<()> {
+    let (labels, is_core, params) =
+        ([-1, -1, 0, 0], [false, false, true, true], Params::new(1.0, 1)?);
+    for (latitude, expected) in
+        [(f64::NAN, Error::NotFinite { row: 3 }), (91.0, Error::Latitude { row: 3, value: 91.0 })]
+    {
+        let values = [0.0, 0.0, 1.0, 0.0, 2.0, 0.0, latitude, 0.0];
+        let dataset = Dataset::new(Points::new(&values, 2)?, Metric::Geo);
+        assert_eq!(
+            dataset.predictor(&labels, &is_core, &params, Runner::default()).err(),
+            Some(expected)
+        );
+    }
+    Ok(())
 }
