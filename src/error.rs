@@ -6,8 +6,7 @@ use std::sync::Arc;
 /// The result of a call into the engine.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a call failed. A front end formats its own message from [`Self::get_argument`],
-/// [`Self::get_row`] and [`Self::describe`].
+/// Why a call failed. [`Self::get_argument`] and [`Self::get_row`] locate the cause.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "`describe` documents each variant")]
@@ -89,8 +88,7 @@ impl Error {
     }
 
     /// The text between the argument and "in row N", and the text after them.
-    #[must_use]
-    pub fn describe(&self) -> (String, String) {
+    pub(crate) fn describe(&self) -> (String, String) {
         let problem = match self {
             Self::Parameter { expected, value, .. } => format!("must be {expected}, not {value}"),
             Self::Shape { values, columns } => {

@@ -45,7 +45,7 @@ pub use data::points::{Points, Real};
 pub use data::sparse::SparsePoints;
 pub use data::sparse_dataset::SparseDataset;
 pub use data::times::Times;
-pub use dbscan::params::{Border, Clustering, Params, renumbering};
+pub use dbscan::params::{Border, Clustering, Params};
 pub use dbscan::predict::Predictor;
 pub use dbscan::source as queue;
 pub use dbscan::sparse::SparsePredictor;
@@ -60,10 +60,18 @@ pub use index::Algorithm;
 pub use metric::{EARTH_RADIUS, Metric};
 #[cfg(target_os = "linux")]
 pub use runtime::allocator::HugePages;
-pub use runtime::executor::{ProgressCallback, Runner, load_thread_limit};
-pub use runtime::simd::{list_simd_levels, set_simd_level};
-pub use summary::{Summary, rows_by_cluster};
-pub use util::components::find_components;
+pub use runtime::executor::{ProgressCallback, Runner};
+pub use summary::Summary;
+
+// For the Python binding, the tests and the benchmarks. These may change in any release.
+#[doc(hidden)]
+pub use {
+    dbscan::params::renumbering,
+    runtime::executor::load_thread_limit,
+    runtime::simd::{list_simd_levels, set_simd_level},
+    summary::rows_by_cluster,
+    util::components::find_components,
+};
 
 /// The other algorithms over distances of your own, which [`queue::expand`] clusters.
 pub mod source {

@@ -14,7 +14,7 @@ use crate::{Error, MAX_ROWS, Result};
 /// Buffers of one row are allocated infallibly, and without rows nothing else bounds their size.
 const MAX_COLUMNS: usize = 1 << 28;
 
-/// `f32` or `f64`.
+/// `f32` or `f64`. The trait is sealed, because its supertrait is.
 pub trait Real: SimdFloatElement + Pod + Into<f64> + Send + Sync {
     /// A 512-bit SIMD vector of this type.
     #[doc(hidden)]

@@ -4,6 +4,7 @@ use crate::{Algorithm, Error, Result};
 
 /// What becomes of a point that is next to cores without being one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Border {
     /// It joins the lowest-numbered of their clusters.
     #[default]
@@ -61,7 +62,8 @@ impl<'a> Params<'a> {
 }
 
 /// The result of DBSCAN.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Clustering {
     /// Each row's cluster, or -1 for noise. Clusters are numbered by their first core.
     pub labels: Vec<i64>,

@@ -8,7 +8,8 @@ pub mod source;
 mod sparse;
 
 /// For each row, the row that it duplicates.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct NearDuplicates {
     /// The nearest row that was kept before this one was visited, if one is within `eps`; on a tie,
     /// the one visited first. A kept row has its own index.

@@ -9,7 +9,8 @@ use crate::runtime::parallel::CHUNK;
 use crate::runtime::{buffer, parallel};
 
 /// The result of HDBSCAN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct HdbscanClustering {
     /// The cluster of each row, or -1 for noise. Clusters are numbered by their first row.
     pub labels: Vec<i64>,

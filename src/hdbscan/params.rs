@@ -4,6 +4,7 @@ use crate::{Error, Result};
 
 /// How clusters are selected from the condensed tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SelectionMethod {
     /// Keep a cluster unless the best selection among its descendants has a greater total stability.
     #[default]

@@ -8,6 +8,7 @@ use crate::runtime::executor::check_cancelled_periodically;
 /// The clusters of the condensed tree, one per index, in order of birth and then of first row. So a
 /// cluster follows its parent. Each group of at least `min_cluster_size` has one root.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ClusterTree {
     /// The index of the parent, or -1 for a root.
     pub parents: Vec<i64>,

@@ -34,6 +34,7 @@ pub const MAX_QUERY_ROWS: usize = 1 << 20;
 
 /// Which index to use. It changes the speed, never the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Algorithm {
     /// The fastest for the data.
     #[default]

@@ -33,6 +33,7 @@ impl Dataset<'_> {
     ///
     /// # Errors
     /// As for [`Self::cluster`].
+    #[doc(hidden)]
     pub fn embedded(&self, runner: Runner) -> Result<(Vec<f64>, usize)> {
         runner.run(self.work(), || {
             let embedded = self.embed()?;

@@ -13,6 +13,7 @@ pub const EARTH_RADIUS: f64 = 6_371_008.8;
 /// How far apart two rows are. Every distance is computed in `f64`, in column order and without
 /// fused multiply-add.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum Metric {
     /// The root of the sum of squared differences.
     #[default]

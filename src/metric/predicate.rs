@@ -41,6 +41,7 @@ impl NeighborPredicate {
 impl Metric {
     /// No two neighbors differ by more than this on any axis of [`crate::Dataset::embedded`].
     #[must_use]
+    #[doc(hidden)]
     pub fn max_axis_offset(self, eps: f64) -> f64 {
         let distance = ExactDistance::for_eps(self, eps);
         distance.max_axis_offset(distance.reduced_threshold(eps)) * (1.0 + 1e-9)

@@ -7,6 +7,7 @@ use crate::{Error, Real, Result};
 
 /// How many distances one [`DistanceRequest`] covers.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Batching {
     /// From up to this many query rows to all reference rows. No row is requested twice in a pass.
     Blocks(usize),
@@ -16,6 +17,7 @@ pub enum Batching {
 
 /// The distance from a query row to the reference row of the same index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Diagonal {
     /// The queries are new rows, so equal indices have no meaning.
     Absent,

@@ -44,7 +44,7 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     /// Use `jobs` threads. -1 is all available cores, -2 all but one, and so on. The default, 0, is
-    /// all cores but at most `OMP_NUM_THREADS` (see [`load_thread_limit`]).
+    /// all cores but at most `OMP_NUM_THREADS`, which is read once per process.
     #[must_use]
     pub fn jobs(self, jobs: isize) -> Self {
         Self { jobs, ..self }

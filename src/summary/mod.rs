@@ -20,6 +20,7 @@ use crate::{Result, Runner};
 /// On a periodic axis that it does not span, a cluster is unwrapped at its largest gap. Its mean is
 /// in the box, and its least or greatest value may be outside.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Summary {
     /// The number of rows.
     pub sizes: Vec<i64>,

@@ -135,7 +135,9 @@ impl Case {
             labels[row] =
                 cores.map(|core| (get_rank(core), labels[core])).min().map_or(-1, |core| core.1);
         }
-        Clustering { labels, is_core, clusters }
+        let mut clustering = Clustering::default();
+        (clustering.labels, clustering.is_core, clustering.clusters) = (labels, is_core, clusters);
+        clustering
     }
 
     fn assert_k_distances(&self, actual: Result<Vec<f64>>) {

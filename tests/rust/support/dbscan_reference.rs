@@ -26,7 +26,8 @@ impl<'a> DbscanReference<'a> {
         };
         let is_core: Vec<bool> = (0..row_count).map(test_core).collect();
 
-        let mut clustering = Clustering { labels: vec![-1; row_count], is_core, clusters: 0 };
+        let mut clustering = Clustering::default();
+        (clustering.labels, clustering.is_core) = (vec![-1; row_count], is_core);
         for seed in 0..row_count {
             if clustering.is_core[seed] && clustering.labels[seed] < 0 {
                 let mut stack = vec![seed];

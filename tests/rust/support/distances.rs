@@ -103,6 +103,7 @@ impl Distances {
             Metric::Cosine => (sum_squares() / 2.0).min(2.0),
             Metric::Haversine => compute_angle(),
             Metric::Geo => EARTH_RADIUS * compute_angle(),
+            other => panic!("{other:?} has no reference distance"),
         }
     }
 }

@@ -162,7 +162,12 @@ impl HierarchyReference {
             members.iter().for_each(|&row| labels[row] = label);
         }
         let reachability_thresholds = selected.iter().map(|&(_, threshold)| threshold).collect();
-        HdbscanClustering { labels, probabilities, outlier_scores, reachability_thresholds }
+        let mut clustering = HdbscanClustering::default();
+        clustering.labels = labels;
+        clustering.probabilities = probabilities;
+        clustering.outlier_scores = outlier_scores;
+        clustering.reachability_thresholds = reachability_thresholds;
+        clustering
     }
 
     fn sum_weights(&self, rows: &[usize]) -> f64 {
@@ -242,6 +247,7 @@ impl HierarchyReference {
             SelectionMethod::Leaf => (0..tree.clusters.len())
                 .filter(|&index| is_eligible(index) && tree.clusters[index].children.is_empty())
                 .collect(),
+            other => panic!("{other:?} has no reference selection"),
         };
         let replace = |index: usize| {
             if tree.clusters[index].birth_level >= options.epsilon {

@@ -9,10 +9,9 @@ use super::hierarchy_reference::find_k_distance;
 pub fn find_duplicates(case: &Case, matrix: &DistanceMatrix) -> NearDuplicates {
     let row_count = case.fitted_row_count;
     let visit_order = case.collect_visit_order().unwrap_or((0..row_count as u32).collect());
-    let mut result = NearDuplicates {
-        duplicate_of: (0..row_count as i64).collect(),
-        distances: vec![0.0; row_count],
-    };
+    let mut result = NearDuplicates::default();
+    result.duplicate_of = (0..row_count as i64).collect();
+    result.distances = vec![0.0; row_count];
     let mut kept_rows: Vec<usize> = Vec::new();
     for row in visit_order.into_iter().map(|row| row as usize) {
         let distances = matrix.get_row(row);
