@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use fearless_simd::{SimdFloatElement, f32x16, f64x8, prelude::*, u16x16};
 
-use crate::runtime::parallel::{self, CHUNK};
+use crate::runtime::parallel;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::util::mask::LANES;
 use crate::{Error, MAX_ROWS, Result};
@@ -209,7 +209,7 @@ impl<'a> Points<'a> {
         let columns = self.columns;
         let mut merged = (BoundingBox::empty(columns), true);
         let partial_bounds = with_values!(self, values => {
-            let chunks = values.chunks(columns * CHUNK.div_ceil(columns).max(256));
+            let chunks = values.chunks(columns * parallel::get_chunk_len().div_ceil(columns).max(256));
             parallel::map(chunks, |chunk| vectorized!(_ => compute_chunk_bounds(chunk, columns)))
         });
         for (bounds, is_finite) in partial_bounds {

@@ -97,7 +97,7 @@ impl<'a> SortedWeights<'a> {
 
         let has_weight = |test: fn(f64) -> bool| {
             let test_chunk = |chunk: &[f64]| chunk.iter().any(|&weight| test(weight));
-            parallel::map(values.chunks(parallel::CHUNK), test_chunk).contains(&true)
+            parallel::map(values.chunks(parallel::get_chunk_len()), test_chunk).contains(&true)
         };
         let has_negative = has_weight(|weight| weight < 0.0);
         // Multiples of 1/1024, which include counts, halves and quarters, add without rounding.

@@ -15,28 +15,31 @@ pub fn assign_labels(
     classifications: &[TileClassification],
     parents: &mut [u32],
 ) -> usize {
-    let roots = parallel::map(parallel::ranges(layout.rows.len(), parallel::CHUNK), |range| {
-        let mut roots = Vec::new();
-        let blocks = parents[range.clone()].chunks(64).zip((range.start as u32..).step_by(64));
-        vectorized!(_ => for (block, block_start) in blocks {
-            let is_root = |(&parent, sorted_index): (&u32, u32)| parent == sorted_index;
-            // Most blocks contain no root, so test for one without branching first.
-            let entries = block.iter().zip(block_start..);
-            if entries.fold(false, |has_root, entry| has_root | is_root(entry)) {
-                let block_roots = block.iter().zip(block_start..).filter(|&entry| is_root(entry));
-                roots.extend(block_roots.map(|(_, sorted_index)| {
-                    u64::from(layout.rows[sorted_index as usize]) << 32 | u64::from(sorted_index)
-                }));
-            }
-        });
-        roots
-    });
+    let roots = parallel::map(
+        parallel::ranges(layout.rows.len(), parallel::get_chunk_len()),
+        |range| {
+            let mut roots = Vec::new();
+            let blocks = parents[range.clone()].chunks(64).zip((range.start as u32..).step_by(64));
+            vectorized!(_ => for (block, block_start) in blocks {
+                let is_root = |(&parent, sorted_index): (&u32, u32)| parent == sorted_index;
+                // Most blocks contain no root, so test for one without branching first.
+                let entries = block.iter().zip(block_start..);
+                if entries.fold(false, |has_root, entry| has_root | is_root(entry)) {
+                    let block_roots = block.iter().zip(block_start..).filter(|&entry| is_root(entry));
+                    roots.extend(block_roots.map(|(_, sorted_index)| {
+                        u64::from(layout.rows[sorted_index as usize]) << 32 | u64::from(sorted_index)
+                    }));
+                }
+            });
+            roots
+        },
+    );
     let mut roots = buffer::concatenate(&roots);
     let cluster_count = roots.len();
     sort(&mut roots, &mut buffer::zeroed(cluster_count), Bits::HIGH_WORD);
 
     let parents = &*AtomicU32::from_mut_slice(parents);
-    parallel::for_each(parallel::ranges(cluster_count, parallel::CHUNK), |labels| {
+    parallel::for_each(parallel::ranges(cluster_count, parallel::get_chunk_len()), |labels| {
         for label in labels {
             parents[roots[label] as u32 as usize].store(CORE_FLAG | label as u32, Relaxed);
         }

@@ -58,7 +58,7 @@ impl PackedClustering {
     pub fn unpack(self) -> Clustering {
         let mut labels = buffer::zeroed(self.packed_labels.len());
         let mut is_core = buffer::zeroed(self.packed_labels.len());
-        let step = 4 * parallel::CHUNK;
+        let step = 4 * parallel::get_chunk_len();
         let outputs = labels.chunks_mut(step).zip(is_core.chunks_mut(step));
         parallel::for_each(
             self.packed_labels.chunks(step).zip(outputs),

@@ -168,7 +168,7 @@ impl<'a> Boruvka<'a> {
     /// The point range of each parallel task.
     fn split_points(&self) -> impl Iterator<Item = Range<usize>> {
         let step = self.points.len() / (16 * parallel::get_thread_count());
-        parallel::ranges(self.points.len(), step.clamp(LANES, parallel::CHUNK))
+        parallel::ranges(self.points.len(), step.max(LANES).min(parallel::get_chunk_len()))
     }
 
     /// Seed the components' best weights from the edges of earlier rounds that are still outgoing.

@@ -207,8 +207,9 @@ fn for_each_large_row(
 fn gather_row_exits(row_parents: &[u32], node_exits: &[Exit]) -> RowExits {
     let mut levels = buffer::zeroed(row_parents.len());
     let mut clusters = buffer::zeroed(row_parents.len());
-    let outputs = levels.chunks_mut(parallel::CHUNK).zip(clusters.chunks_mut(parallel::CHUNK));
-    let chunks = row_parents.chunks(parallel::CHUNK).zip(outputs);
+    let chunk_len = parallel::get_chunk_len();
+    let outputs = levels.chunks_mut(chunk_len).zip(clusters.chunks_mut(chunk_len));
+    let chunks = row_parents.chunks(chunk_len).zip(outputs);
     parallel::for_each(chunks, |(parents, (levels, clusters))| {
         for (index, (level, cluster)) in levels.iter_mut().zip(clusters).enumerate() {
             if let Some(&later_parent) = parents.get(index + 2 * PREFETCH_DISTANCE) {

@@ -47,9 +47,11 @@ pub fn validate_edges(
         }
         Ok(())
     };
-    parallel::map(edges.chunks(parallel::CHUNK), |chunk| chunk.iter().try_for_each(validate_edge))
-        .into_iter()
-        .collect()
+    parallel::map(edges.chunks(parallel::get_chunk_len()), |chunk| {
+        chunk.iter().try_for_each(validate_edge)
+    })
+    .into_iter()
+    .collect()
 }
 
 /// The edges in ascending order of level. Levels must be non-negative.

@@ -5,7 +5,6 @@ use bytemuck::Zeroable;
 use super::condensed_tree::{CondensedTree, NO_CLUSTER, RowExits, compute_lambda};
 use super::selection::Selection;
 use crate::runtime::executor::check_cancelled_periodically;
-use crate::runtime::parallel::CHUNK;
 use crate::runtime::{buffer, parallel};
 
 /// The result of HDBSCAN.
@@ -56,8 +55,9 @@ pub fn label_rows(
     let RowExits { levels: mut probabilities, clusters } = row_exits;
     let mut labels = buffer::zeroed::<i64>(clusters.len());
     let mut outlier_scores = buffer::zeroed::<f64>(clusters.len());
-    let chunks = (parallel::ranges(clusters.len(), CHUNK).zip(labels.chunks_mut(CHUNK)))
-        .zip(probabilities.chunks_mut(CHUNK).zip(outlier_scores.chunks_mut(CHUNK)));
+    let chunk_len = parallel::get_chunk_len();
+    let chunks = (parallel::ranges(clusters.len(), chunk_len).zip(labels.chunks_mut(chunk_len)))
+        .zip(probabilities.chunks_mut(chunk_len).zip(outlier_scores.chunks_mut(chunk_len)));
     parallel::for_each(chunks, |((rows, labels), (probabilities, outlier_scores))| {
         for (offset, row) in rows.enumerate() {
             if let Some(&later_cluster) = clusters.get(row + buffer::PREFETCH_DISTANCE) {

@@ -42,9 +42,10 @@ impl GroupPartition {
         let is_last_of_group = |index: usize| {
             keys.get(index + 1).is_none_or(|&it| extract_group(it) != extract_group(keys[index]))
         };
-        let last_indices = parallel::map(parallel::ranges(keys.len(), parallel::CHUNK), |range| {
-            range.filter(|&index| is_last_of_group(index)).collect::<Vec<_>>()
-        });
+        let last_indices =
+            parallel::map(parallel::ranges(keys.len(), parallel::get_chunk_len()), |range| {
+                range.filter(|&index| is_last_of_group(index)).collect::<Vec<_>>()
+            });
         let mut start = 0;
         let list = last_indices.iter().flatten().map(|&last| {
             let range = std::mem::replace(&mut start, last + 1)..last + 1;

@@ -296,7 +296,7 @@ fn flag_rows(points: &Points, test: impl Fn(f64) -> bool + Sync) -> Vec<bool> {
 fn estimate_squared_norms(points: &Points) -> Vec<f64> {
     let mut squared_norms = buffer::zeroed(points.rows());
     with_values!(points, values => {
-        let step = parallel::CHUNK.div_ceil(points.columns());
+        let step = parallel::get_chunk_len().div_ceil(points.columns());
         let tasks = squared_norms.chunks_mut(step).zip(values.chunks(step * points.columns()));
         parallel::for_each(tasks, |(squared_norms, values)| vectorized!(_ => {
             for (out, row) in squared_norms.iter_mut().zip(values.chunks_exact(points.columns())) {

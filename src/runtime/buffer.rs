@@ -78,7 +78,7 @@ pub fn gather<T: Zeroable + Copy + Send + Sync>(values: &[T], indices: &[u32]) -
 /// Set `values[indices[i]]` to `get_value(i)` for each `i`, in parallel.
 pub fn scatter(values: &mut [f64], indices: &[u32], get_value: impl Fn(usize) -> f64 + Sync) {
     let values = AtomicU64::from_mut_slice(bytemuck::cast_slice_mut(values));
-    parallel::for_each(parallel::ranges(indices.len(), parallel::CHUNK), |range| {
+    parallel::for_each(parallel::ranges(indices.len(), parallel::get_chunk_len()), |range| {
         range.for_each(|i| values[indices[i] as usize].store(get_value(i).to_bits(), Relaxed));
     });
 }

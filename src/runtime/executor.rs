@@ -39,6 +39,7 @@ pub type ProgressCallback<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
 #[derive(Default)]
 pub struct Runner<'a> {
     jobs: isize,
+    forces_parallelism: bool,
     progress_callback: Option<ProgressCallback<'a>>,
 }
 
@@ -54,6 +55,13 @@ impl<'a> Runner<'a> {
     #[must_use]
     pub fn watch(self, progress_callback: ProgressCallback<'a>) -> Self {
         Self { progress_callback: Some(progress_callback), ..self }
+    }
+
+    /// For tests: run even a small job on the pool, and split it into many tasks.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn force_parallelism(self, forces_parallelism: bool) -> Self {
+        Self { forces_parallelism, ..self }
     }
 
     /// The number of worker threads that [`Self::jobs`] resolves to: at least 1, at most 4 per core.
@@ -77,7 +85,7 @@ impl<'a> Runner<'a> {
         work: usize,
         job: impl FnOnce() -> Result<T> + Send,
     ) -> Result<T> {
-        if work <= MAX_INLINE_WORK {
+        if work <= MAX_INLINE_WORK && !self.forces_parallelism {
             return catch_error(job);
         }
         let (mut job, mut value) = (Some(job), None);
@@ -89,6 +97,7 @@ impl<'a> Runner<'a> {
 
     fn run_in_pool(mut self, job: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()> {
         let pool = Pool::acquire(self.thread_count())?;
+        pool.state.forces_parallelism.store(self.forces_parallelism, Relaxed);
         let result = pool.threads.in_place_scope(|scope| {
             let (sender, receiver) = mpsc::sync_channel(1);
             scope.spawn(move |_| drop(sender.send(catch_error(job))));
@@ -122,6 +131,7 @@ impl<'a> Runner<'a> {
 #[derive(Default)]
 struct JobState {
     is_cancelled: AtomicBool,
+    forces_parallelism: AtomicBool,
     /// The completed fraction times [`PROGRESS_SCALE`].
     progress: AtomicU64,
 }
@@ -133,6 +143,12 @@ thread_local! {
 /// Whether this thread belongs to a pool, and so may spawn parallel tasks.
 pub fn is_worker() -> bool {
     JOB_STATE.with(|state| state.get().is_some())
+}
+
+/// Whether the job runs under [`Runner::force_parallelism`].
+#[inline]
+pub fn is_parallelism_forced() -> bool {
+    JOB_STATE.with(|state| state.get().is_some_and(|state| state.forces_parallelism.load(Relaxed)))
 }
 
 /// Unwind out of the job if it has been cancelled or memory is exhausted.

@@ -9,11 +9,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-use super::executor::{check_cancelled, is_worker};
+use super::executor::{check_cancelled, is_parallelism_forced, is_worker};
 use super::fallible;
 
 /// Values per task: a pass over them takes tens of microseconds, and they fit in the L2 cache.
 pub const CHUNK: usize = 1 << 15;
+/// A prime, so that task boundaries fall inside tiles and vectors.
+const FORCED_CHUNK_LEN: usize = 13;
+
+/// [`CHUNK`], unless a test forces parallelism.
+pub fn get_chunk_len() -> usize {
+    if is_parallelism_forced() { FORCED_CHUNK_LEN } else { CHUNK }
+}
 
 /// The result of each task, in task order.
 pub fn map<T: Send, R: Send>(
@@ -60,7 +67,7 @@ pub fn for_each_row_chunk<T: Send>(
     width: usize,
     run: impl Fn(Range<usize>, &mut [T]) + Sync,
 ) {
-    let chunk_rows = CHUNK.div_ceil(width);
+    let chunk_rows = get_chunk_len().div_ceil(width);
     for_each(values.chunks_mut(chunk_rows * width).enumerate(), |(chunk_index, chunk)| {
         run(chunk_index * chunk_rows..chunk_index * chunk_rows + chunk.len() / width, chunk);
     });
@@ -68,7 +75,7 @@ pub fn for_each_row_chunk<T: Send>(
 
 /// Run `left` and `right`, in parallel if `is_large`.
 pub fn join(is_large: bool, left: impl FnOnce() + Send, right: impl FnOnce() + Send) {
-    if is_large && is_worker() {
+    if (is_large && is_worker()) || is_parallelism_forced() {
         let (mut left, mut right) = (Some(left), Some(right));
         join_in_pool(&mut || left.take().map(|run| run()), &mut || right.take().map(|run| run()));
     } else {
@@ -108,9 +115,28 @@ pub fn split_by_lengths<T>(
 
 /// An unstable parallel sort that, unlike rayon's, can be cancelled and runs outside a pool.
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], get_key: impl Fn(&T) -> K + Copy + Send) {
-    if items.len() <= 8 * CHUNK {
+    if items.len() <= 8 * get_chunk_len() {
         return items.sort_unstable_by_key(get_key);
     }
     let (low, _, high) = items.select_nth_unstable_by_key(items.len() / 2, get_key);
     join(true, move || sort_by_key(low, get_key), move || sort_by_key(high, get_key));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Runner;
+
+    #[test]
+    fn small_job_is_split_among_workers_only_if_parallelism_is_forced() {
+        let describe_tasks = |is_forced| {
+            Runner::default().jobs(2).force_parallelism(is_forced).run(100, || {
+                let tasks = Mutex::new(Vec::new());
+                for_each_row_chunk(&mut [0; 100], 1, |_, _| lock(&tasks).push(is_worker()));
+                Ok(lock(&tasks).clone())
+            })
+        };
+        assert_eq!(describe_tasks(true), Ok(vec![true; 8]));
+        assert_eq!(describe_tasks(false), Ok(vec![false]));
+    }
 }

@@ -39,6 +39,8 @@ pub struct Case {
     pub min_cluster_size: u64,
     pub allow_single_cluster: bool,
     pub thread_count: isize,
+    /// Whether calls run on the pool in many tasks, although the case is small.
+    pub forces_parallelism: bool,
     /// Whether the values are passed as `f32`.
     pub is_f32: bool,
     /// Whether the rows are also passed as sparse rows.
@@ -104,6 +106,7 @@ impl Case {
         let keeps_a_fitted_row =
             |rows: &Range<usize>| rows.start > 0 || rows.end < self.fitted_row_count;
         let mut reductions = Vec::new();
+        reductions.extend(self.forces_parallelism.then_some(Reduction::RunInline));
         reductions.extend(self.has_weights.then_some(Reduction::RemoveWeights));
         reductions.extend(self.has_groups.then_some(Reduction::RemoveGroups));
         reductions.extend(self.time_rule.map(|_| Reduction::RemoveTimes));
@@ -123,6 +126,7 @@ impl Case {
             Reduction::RemoveGroups => case.has_groups = false,
             Reduction::RemoveTimes => case.time_rule = None,
             Reduction::RemovePeriods => case.periods = None,
+            Reduction::RunInline => case.forces_parallelism = false,
             Reduction::HalveMinSamples => case.min_samples /= 2,
             Reduction::RemoveRows(rows) => {
                 case.fitted_row_count -= (rows.start..rows.end.min(self.fitted_row_count)).len();
@@ -143,6 +147,7 @@ pub enum Reduction {
     RemoveGroups,
     RemoveTimes,
     RemovePeriods,
+    RunInline,
     HalveMinSamples,
     RemoveRows(Range<usize>),
     RemoveColumns(Range<usize>),

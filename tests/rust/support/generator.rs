@@ -85,6 +85,7 @@ pub fn generate_case(bytes: &[u8], row_limit: usize) -> Case {
         min_cluster_size: source.choose(&[1, 2, 3, 5, 12]),
         allow_single_cluster: source.draw_one_in(3),
         thread_count: source.choose(&[1, 2, 3]),
+        forces_parallelism: false,
         is_f32,
         is_sparse,
         has_priorities: source.draw_one_in(2),
@@ -94,7 +95,11 @@ pub fn generate_case(bytes: &[u8], row_limit: usize) -> Case {
         periods,
         has_extreme_values,
     };
-    Case { eps: source.choose_eps(&case).unwrap_or(case.eps), ..case }
+    Case {
+        eps: source.choose_eps(&case).unwrap_or(case.eps),
+        forces_parallelism: source.draw_one_in(2),
+        ..case
+    }
 }
 
 impl ByteSource<'_> {

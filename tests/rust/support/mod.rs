@@ -31,7 +31,8 @@ pub fn assert_matches_reference(case: &Case) {
 fn compare_algorithms(case: &Case) -> Result<()> {
     let arguments = Arguments::new(case);
     // Each change of the thread count starts a new pool.
-    let runner = || Runner::default().jobs(case.thread_count);
+    let runner =
+        || Runner::default().jobs(case.thread_count).force_parallelism(case.forces_parallelism);
     // With extreme values the reference overflows, so the first algorithm's result is expected.
     let (expected, algorithms) = if case.has_extreme_values {
         (Results::compute_dense(case, &arguments, ALGORITHMS[0], runner)?, &ALGORITHMS[1..])
