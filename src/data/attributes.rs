@@ -114,6 +114,7 @@ impl<'a> RowAttributes<'a> {
 
     /// The scope of `row`, which must have a group.
     pub(crate) fn get_scope(&self, row: usize) -> NeighborScope {
+        debug_assert_ne!(self.group(row), NO_GROUP);
         let time_keys =
             self.times.map_or(0..=0, |times| times.window.find_key_range(times.get_key(row)));
         NeighborScope { group: self.group(row), time_key: self.get_time_key(row), time_keys }

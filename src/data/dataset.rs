@@ -3,7 +3,7 @@
 use super::attributes::RowAttributes;
 use crate::{Error, Metric, Points, Result, Times};
 
-/// Points, with what decides which of them are neighbors and how much each counts.
+/// Dense points with a metric and optional weights, groups, times and periods.
 #[derive(Clone, Debug)]
 pub struct Dataset<'a> {
     pub(crate) points: Points<'a>,
@@ -61,7 +61,7 @@ impl<'a> Dataset<'a> {
         }
     }
 
-    /// Whether a row with NaN or infinity is noise that counts for nothing, and not an error.
+    /// Whether a row with NaN or infinity is noise with no weight, instead of an error.
     #[must_use]
     pub fn skip_missing(self, skip_missing: bool) -> Self {
         Self { skip_missing, ..self }

@@ -2,7 +2,7 @@
 
 use crate::{Algorithm, Error, Result};
 
-/// What becomes of a point that is next to cores without being one.
+/// The label of a border: a point that is within `eps` of a core and is not a core itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Border {
@@ -73,12 +73,12 @@ pub struct Clustering {
     pub clusters: usize,
 }
 
-/// Each cluster's number once those with fewer than `min_size` rows are dropped, or -1.
+/// Each cluster's label after those with fewer than `min_size` rows are removed, or -1.
 #[must_use]
 pub fn renumbering(sizes: &[i64], min_size: i64) -> Vec<i64> {
-    let mut numbers = 0..;
+    let mut labels = 0..;
     sizes
         .iter()
-        .map(|&size| if size < min_size { -1 } else { numbers.next().unwrap_or(-1) })
+        .map(|&size| if size < min_size { -1 } else { labels.next().unwrap_or(-1) })
         .collect()
 }

@@ -23,8 +23,8 @@ pub fn label_rows(
     border: Border,
     progress: ProgressShare,
 ) -> Vec<u32> {
-    let mut row_codes = buffer::zeroed(search.queries.embedded.rows());
-    let atomic_labels = &*AtomicU32::from_mut_slice(&mut row_codes);
+    let mut packed_labels = buffer::zeroed(search.queries.embedded.rows());
+    let atomic_labels = &*AtomicU32::from_mut_slice(&mut packed_labels);
     let layout = search.layout();
     search.for_each_tile_range(progress, border_pairs, |traversal, tiles, border_pairs| {
         let (mut labeler, mut records) = (cores.create_labeler(search, border), border_pairs.get_records());
@@ -44,11 +44,11 @@ pub fn label_rows(
             }
         });
     });
-    row_codes
+    packed_labels
 }
 
-/// A result in four bytes a row. A row's packed label is its label plus one, with [`CORE_FLAG`] if it is a core,
-/// so a row that was not indexed is noise.
+/// A result in four bytes a row. A row's packed label is its label plus one, with [`CORE_FLAG`] if
+/// it is a core. A row that was not indexed has 0, which is noise.
 pub struct PackedClustering {
     pub packed_labels: Vec<u32>,
     pub cluster_count: usize,

@@ -1,12 +1,10 @@
 //! Labels for new rows, from any source of neighbors.
 
+use super::NO_LABEL;
 use crate::data::attributes::{NeighborScope, RowAttributes, SelectedRows};
 use crate::neighbor_sources::interface::{NeighborCollector, NeighborSource, Neighbour};
 use crate::runtime::{buffer, executor};
 use crate::{Border, Error, MAX_ROWS, Params, Result};
-
-/// The label of a row that is not a core. It compares above every cluster.
-const NO_LABEL: u32 = u32::MAX;
 
 /// The labeled cores of a clustering, without their distances.
 pub struct SourcePredictor {
@@ -89,7 +87,7 @@ impl SourcePredictor {
         upcoming: &mut dyn Iterator<Item = usize>,
     ) -> Result<i64> {
         let mut best_core =
-            BestCore { predictor: self, scope, rank: f64::INFINITY, label: NO_LABEL };
+            BestCore { predictor: self, scope, effective_distance: f64::INFINITY, label: NO_LABEL };
         source.visit_neighbors(row, upcoming, &mut best_core)?;
         Ok(if best_core.label == NO_LABEL { -1 } else { best_core.label.into() })
     }
@@ -146,17 +144,18 @@ fn find_label_below(labels: &[u32], next_lower_label: &[u32], mut row: usize, li
     row
 }
 
-/// The core with the least (rank, label) among a query's neighbors so far.
+/// The core with the least `(effective_distance, label)` among a query's neighbors so far.
 struct BestCore<'a> {
     predictor: &'a SourcePredictor,
     scope: NeighborScope,
-    rank: f64,
+    effective_distance: f64,
     label: u32,
 }
 
 impl BestCore<'_> {
-    /// Except under [`Border::Nearest`], all cores tie that do not coincide with the query.
-    fn compute_rank(&self, distance: f64, is_same_time: bool) -> f64 {
+    /// The distance by which cores are compared. Except under [`Border::Nearest`], it is `eps` for
+    /// every core that does not coincide with the query.
+    fn compute_effective_distance(&self, distance: f64, is_same_time: bool) -> f64 {
         match self.predictor.border {
             Border::Nearest => distance,
             _ if distance > 0.0 || !is_same_time => self.predictor.eps,
@@ -175,16 +174,21 @@ impl NeighborCollector for BestCore<'_> {
                 && cores.is_in_scope(row as usize, &self.scope)
                 && distance <= self.get_max_distance()
             {
-                let candidate = (self.compute_rank(distance, is_same_time), labels[row as usize]);
-                if candidate < (self.rank, self.label) {
-                    (self.rank, self.label) = candidate;
+                let candidate =
+                    (self.compute_effective_distance(distance, is_same_time), labels[row as usize]);
+                if candidate < (self.effective_distance, self.label) {
+                    (self.effective_distance, self.label) = candidate;
                 }
             }
         }
     }
 
     fn get_max_distance(&self) -> f64 {
-        if self.predictor.border == Border::Noise { 0.0 } else { self.predictor.eps.min(self.rank) }
+        if self.predictor.border == Border::Noise {
+            0.0
+        } else {
+            self.predictor.eps.min(self.effective_distance)
+        }
     }
 
     fn needs_exact_distances(&self) -> bool {
@@ -192,8 +196,12 @@ impl NeighborCollector for BestCore<'_> {
     }
 
     fn find_next_relevant(&mut self, row: usize, min_distance: f64) -> usize {
-        let limit =
-            if self.compute_rank(min_distance, true) < self.rank { NO_LABEL } else { self.label };
+        let limit = if self.compute_effective_distance(min_distance, true) < self.effective_distance
+        {
+            NO_LABEL
+        } else {
+            self.label
+        };
         find_label_below(&self.predictor.labels, &self.predictor.next_lower_label, row, limit)
     }
 }

@@ -220,7 +220,8 @@ impl<'a> Boruvka<'a> {
                 }
             }
         });
-        // One component may skip a round, because the others find its edges. The largest saves most.
+        // One component may skip a round, because the others find its edges. Skipping the largest
+        // saves the most searches.
         let sample = sample_indices(self.points.len(), COMPONENT_SAMPLE_LEN)
             .map(|point| self.components[point]);
         let mut roots: Vec<u32> = sample.filter(|&root| root != NO_COMPONENT).collect();

@@ -155,7 +155,7 @@ impl CondensedTree {
     }
 
     /// The indices of the children of `cluster`.
-    pub fn children(&self, cluster: &Cluster) -> impl Iterator<Item = usize> {
+    pub fn iter_children(&self, cluster: &Cluster) -> impl Iterator<Item = usize> {
         let get_next = |&child: &u32| Some(self.clusters[child as usize].next_sibling);
         std::iter::successors(Some(cluster.first_child), get_next)
             .take_while(|&child| child != NO_CLUSTER)

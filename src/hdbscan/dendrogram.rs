@@ -38,9 +38,11 @@ impl Dendrogram {
         weights: Option<&[f64]>,
         groups: Option<&[u32]>,
     ) -> Result<Self> {
+        debug_assert!(edges.is_sorted_by_key(|edge| edge.level));
         let row_count = core_distances.len();
         let (group_indices, group_count) = groups.map(factorize_groups).unzip();
-        let get_group = |row: usize| group_indices.as_ref().map_or(0, |it| it[row] as usize);
+        let get_group =
+            |row: usize| group_indices.as_ref().map_or(0, |indices| indices[row] as usize);
         let group_count = group_count.unwrap_or(1);
 
         let sentinel = (edges.len() + group_count) as u32;
@@ -135,8 +137,8 @@ fn link_parents(
     Ok(parents)
 }
 
-/// For each edge in turn, the two components that it joins. As in a linkage matrix, a component is identified
-/// by its only row, or by `row_count` plus the index of the edge that completed it.
+/// For each edge in turn, the two components that it joins. As in a linkage matrix, a component is
+/// identified by its only row, or by `row_count` plus the index of the edge that completed it.
 pub fn compute_merges(row_count: usize, edges: &[Edge]) -> Result<Vec<[u32; 2]>> {
     // One word per row keeps the union-find in cache. With this flag, the word is the parent row.
     // Without it, the row is a root, and the word is 1 + the index of its last edge, or 0.

@@ -56,6 +56,7 @@ pub fn validate_edges(
 
 /// The edges in ascending order of level. Levels must be non-negative.
 pub fn sort_edges(edges: Vec<Edge>) -> Vec<Edge> {
+    debug_assert!(edges.iter().all(|edge| edge.level >= 0.0));
     if edges.is_sorted_by_key(|edge| edge.level) { edges } else { sort_by_level(&edges) }
 }
 
@@ -75,7 +76,9 @@ fn sort_by_level(edges: &[Edge]) -> Vec<Edge> {
     let mut keys = buffer::from_fn(edges.len(), |index| get_prefix(&edges[index]) | index as u64);
     let bits = Bits::from_bit(index_width);
     radix_sort::sort(&mut keys, &mut buffer::zeroed(edges.len()), bits);
-    let mut sorted = buffer::from_fn(edges.len(), |rank| edges[(keys[rank] & index_mask) as usize]);
+    let mut sorted = buffer::from_fn(edges.len(), |sorted_index| {
+        edges[(keys[sorted_index] & index_mask) as usize]
+    });
     drop(keys);
 
     let mut index = 1;

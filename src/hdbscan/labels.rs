@@ -67,10 +67,10 @@ pub fn label_rows(
             let lambda = compute_lambda(level, cluster.zero_level_lambda);
             // `min` also maps 0 / 0, of a cluster that ends at an infinite level, to 1.
             let divide_lambda_by = |limit: f64| (lambda / limit).min(1.0);
-            let is_labelled = level <= cluster.max_exit_level;
-            labels[offset] = i64::from(is_labelled) * i64::from(cluster.selected_ancestor);
+            let is_labeled = level <= cluster.max_exit_level;
+            labels[offset] = i64::from(is_labeled) * i64::from(cluster.selected_ancestor);
             probabilities[offset] =
-                f64::from(is_labelled) * divide_lambda_by(cluster.selected_end_lambda);
+                f64::from(is_labeled) * divide_lambda_by(cluster.selected_end_lambda);
             outlier_scores[offset] = if core_distances[row].is_nan() {
                 f64::NAN
             } else {

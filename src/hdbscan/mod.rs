@@ -1,9 +1,9 @@
 //! The density hierarchy, and the clusterings extracted from it.
 //!
-//! A minimum spanning forest under mutual reachability ([`boruvka`]) is sorted ([`edges`]) and turned into a
-//! [`dendrogram`] once. Each HDBSCAN extraction then builds a [`condensed_tree`], makes a
-//! [`selection`] of its clusters and computes the [`labels`]. A *level* is a value of `eps` at which
-//! an edge or a row appears.
+//! A minimum spanning forest under mutual reachability ([`boruvka`]) is sorted ([`edges`]) and
+//! turned into a [`dendrogram`] once. Each HDBSCAN extraction then builds a [`condensed_tree`],
+//! makes a [`selection`] of its clusters and computes the [`labels`]. A *level* is a value of `eps`
+//! at which an edge or a row appears.
 
 mod boruvka;
 mod condensed_tree;

@@ -61,7 +61,8 @@ fn compare_stabilities(tree: &CondensedTree, is_candidate: impl Fn(&Cluster) -> 
     for (index, cluster) in tree.clusters.iter().enumerate().skip(1).rev() {
         check_cancelled_periodically(index);
         // The order of the children depends on the row order, so their sum has to be exact.
-        let sum: ExactSum = tree.children(cluster).map(|child| best_stabilities[child]).collect();
+        let sum: ExactSum =
+            tree.iter_children(cluster).map(|child| best_stabilities[child]).collect();
         // `min` maps the NaN of an overflowed sum to infinity.
         let descendant_stability = sum.value().min(f64::INFINITY);
         is_kept[index] = is_candidate(cluster) && cluster.stability >= descendant_stability;

@@ -58,17 +58,17 @@ impl ClusterTree {
         let mut new_indices = buffer::from_fn(clusters.len(), |_| -1);
         (0..).zip(&order).for_each(|(new_index, &index)| new_indices[index] = new_index);
         let collect_field = |get_field: fn(&Cluster) -> f64| {
-            buffer::from_fn(order.len(), |rank| get_field(&clusters[order[rank]]))
+            buffer::from_fn(order.len(), |new_index| get_field(&clusters[order[new_index]]))
         };
         Self {
-            parents: buffer::from_fn(order.len(), |rank| {
-                new_indices[clusters[order[rank]].parent as usize]
+            parents: buffer::from_fn(order.len(), |new_index| {
+                new_indices[clusters[order[new_index]].parent as usize]
             }),
             birth_lambdas: collect_field(|cluster| cluster.compute_lambda(cluster.birth_level)),
             death_lambdas: collect_field(|cluster| cluster.compute_lambda(cluster.end_level)),
             sizes: collect_field(|cluster| cluster.size),
             stabilities: collect_field(|cluster| cluster.stability),
-            labels: buffer::from_fn(order.len(), |rank| labels[order[rank]]),
+            labels: buffer::from_fn(order.len(), |new_index| labels[order[new_index]]),
         }
     }
 }

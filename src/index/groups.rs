@@ -40,7 +40,8 @@ impl GroupPartition {
             sort(&mut keys, &mut scratch, Bits::HIGH_WORD);
         }
         let is_last_of_group = |index: usize| {
-            keys.get(index + 1).is_none_or(|&it| extract_group(it) != extract_group(keys[index]))
+            keys.get(index + 1)
+                .is_none_or(|&next_key| extract_group(next_key) != extract_group(keys[index]))
         };
         let last_indices =
             parallel::map(parallel::ranges(keys.len(), parallel::get_chunk_len()), |range| {

@@ -1,5 +1,5 @@
-//! Time in an index. Each group is cut into slabs of time that are indexed like groups, and a query
-//! searches its own slab and the two beside it.
+//! Time in an index. Each group is split into *slabs*, intervals of time that are indexed like
+//! groups. A query searches its own slab and the two adjacent ones.
 
 use std::ops::Range;
 
@@ -54,7 +54,7 @@ impl TimeSlabs {
         id.filter(|&id| self.starts[id].0 == group).map_or(NO_GROUP, |id| id as u32)
     }
 
-    /// The slab `id` and those beside it in its group.
+    /// The slab `id` and the adjacent ones in its group.
     pub fn get_adjacent_ids(&self, id: usize) -> Range<usize> {
         let is_in_group =
             |other: usize| self.starts.get(other).is_some_and(|start| start.0 == self.starts[id].0);

@@ -135,8 +135,10 @@ impl ExactDistance {
         }
     }
 
-    /// Non-negative doubles are ordered like their bits.
+    /// The largest reduced distance within `eps`, by bisection between the bit patterns `within` and
+    /// `beyond`. Non-negative doubles are ordered like their bits.
     fn bisect_threshold(self, eps: f64, mut within: u64, mut beyond: u64) -> f64 {
+        debug_assert!(within < beyond);
         let is_within = |bits| self.reduced_to_distance(f64::from_bits(bits)) <= eps;
         while beyond - within > 1 {
             let middle = u64::midpoint(within, beyond);

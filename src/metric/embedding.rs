@@ -17,7 +17,8 @@ pub struct EmbeddedPoints<'a> {
     pub metric: Metric,
     /// The coordinates, unless there are `factors`.
     pub points: Points<'a>,
-    /// If not empty, the rows are not yet normalized, and these would do it to within rounding.
+    /// If not empty, the rows are not yet normalized, and multiplying by these normalizes them
+    /// to within rounding.
     pub factors: Vec<f64>,
     /// Contains every row that is not missing.
     pub bounds: BoundingBox,

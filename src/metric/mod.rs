@@ -33,7 +33,7 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// The radius, if the rows are places on a sphere.
+    /// The radius, if the rows are positions on a sphere.
     pub(crate) fn sphere_radius(self) -> Option<f64> {
         match self {
             Self::Haversine => Some(1.0),

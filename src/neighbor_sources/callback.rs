@@ -51,7 +51,7 @@ impl DistanceRequest<'_> {
     pub fn submit_dense<T: Real>(&mut self, distances: &[T]) -> Result<()> {
         let width = self.targets.map_or(self.reference_count, <[u32]>::len);
         if distances.len() != self.rows.len() * width {
-            return Err(self.describe_invalid_block(self.rows[0]));
+            return Err(self.create_block_error(self.rows[0]));
         }
         for (index, &row) in self.rows.iter().enumerate() {
             let distances = &distances[index * width..][..width];
@@ -86,7 +86,7 @@ impl DistanceRequest<'_> {
             let is_in_range = |&column: &u32| (column as usize) < self.reference_count;
             let (columns, distances) = entries
                 .filter(|(columns, _)| columns.iter().all(is_in_range))
-                .ok_or_else(|| self.describe_invalid_block(row))?;
+                .ok_or_else(|| self.create_block_error(row))?;
             let is_zero = match self.diagonal {
                 Diagonal::Absent => false,
                 Diagonal::Submitted => !columns.contains(&(row as u32)),
@@ -121,7 +121,7 @@ impl DistanceRequest<'_> {
         self.neighbor_lists.push(neighbors);
     }
 
-    fn describe_invalid_block(&self, row: usize) -> Error {
+    fn create_block_error(&self, row: usize) -> Error {
         Error::DistanceBlock {
             row,
             columns: self.targets.map_or(self.reference_count, <[u32]>::len),
@@ -199,7 +199,7 @@ impl<'a, F: FnMut(&mut DistanceRequest) -> Result<()>> CallbackSource<'a, F> {
         };
         (self.callback)(&mut request)?;
         if request.neighbor_lists.len() != rows.len() {
-            return Err(request.describe_invalid_block(rows[0]));
+            return Err(request.create_block_error(rows[0]));
         }
         self.has_f32_distances = request.is_f32;
         Ok(request.neighbor_lists)

@@ -1,13 +1,14 @@
 //! The interface between distances and the rules that use them.
 //!
 //! A [`NeighborSource`] finds neighbors and a [`NeighborCollector`] applies one rule to them: core
-//! classification, k-distance, spanning forest, prediction or deduplication. The collector also tells the source which pairs cannot
-//! change its result. A source may ignore that, at the cost of speed only.
+//! classification, k-distance, spanning forest, prediction or deduplication. The collector also
+//! tells the source which pairs cannot change its result. A source may ignore that, at the cost of
+//! speed only.
 
 use crate::Result;
 use crate::runtime::buffer;
 
-/// A row near another.
+/// A neighbor of a query row.
 #[derive(Clone, Copy, Debug)]
 pub struct Neighbour {
     /// The row index.

@@ -250,7 +250,8 @@ impl SparseQuery<'_> {
         None
     }
 
-    /// For many distances within rounding of the maximum, which no bound can decide.
+    /// Visit `rows` by their exact distances, computed for the whole group at once. This is for
+    /// many distances within rounding of the maximum, which no bound can decide.
     fn visit_by_scan(&self, rows: Range<usize>, collector: &mut dyn NeighborCollector) {
         let reduced = with_norm!(self.index.distance.norm, N => self.compute_all_reduced::<N>());
         let (mut max_distance, mut max_reduced) = (f64::NAN, 0.0);

@@ -24,19 +24,20 @@ pub fn update_in_parallel<T: Send, S>(
 ) -> Result<()> {
     let chunk_size = values.len() / (32 * parallel::get_thread_count()) + 1;
     let row_progress = progress.scale(1.0 / values.len() as f64);
-    let results = parallel::map(values.chunks_mut(chunk_size).enumerate(), |(number, chunk)| {
-        let mut task_state = create_state();
-        for (row, value) in (number * chunk_size..).zip(chunk) {
-            executor::check_cancelled();
-            update(&mut task_state, row, value)?;
-            row_progress.finish();
-        }
-        Ok(())
-    });
+    let results =
+        parallel::map(values.chunks_mut(chunk_size).enumerate(), |(chunk_index, chunk)| {
+            let mut task_state = create_state();
+            for (row, value) in (chunk_index * chunk_size..).zip(chunk) {
+                executor::check_cancelled();
+                update(&mut task_state, row, value)?;
+                row_progress.finish();
+            }
+            Ok(())
+        });
     results.into_iter().collect()
 }
 
-/// An index of fitted rows, and what new rows must have in common with them.
+/// An index of fitted rows, and the settings by which new rows are validated.
 pub struct SparseQueryLabeler {
     pub index: InvertedIndex,
     pub skip_missing: bool,

@@ -9,7 +9,7 @@ use crate::data::attributes::RowAttributes;
 
 enum TimeColumn {
     Integers(Py<PyArray1<i64>>, u64),
-    Floats(Py<PyArray1<f64>>, f64),
+    FloatArray(Py<PyArray1<f64>>, f64),
 }
 
 #[pyclass(frozen, name = "RowAttributes", module = "gridscan._native")]
@@ -33,7 +33,7 @@ impl PyRowAttributes {
             let eps_time = eps_time.unwrap_or_else(|| times.py().None().into_bound(times.py()));
             PyResult::Ok(match times.extract() {
                 Ok(integers) => TimeColumn::Integers(integers, eps_time.extract()?),
-                Err(_) => TimeColumn::Floats(times.extract()?, eps_time.extract()?),
+                Err(_) => TimeColumn::FloatArray(times.extract()?, eps_time.extract()?),
             })
         });
         Ok(Self { weights, groups, times: times.transpose()? })
@@ -59,7 +59,7 @@ impl PyRowAttributes {
                 let times = times.bind(py).try_readonly()?;
                 job(rows.with_times(Some(Times::from_integers(times.as_slice()?, *eps_time)))?)
             }
-            Some(TimeColumn::Floats(times, eps_time)) => {
+            Some(TimeColumn::FloatArray(times, eps_time)) => {
                 let times = times.bind(py).try_readonly()?;
                 job(rows.with_times(Some(Times::from_floats(times.as_slice()?, *eps_time)?))?)
             }

@@ -3,14 +3,14 @@
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::convert::{CallContext, Floats, Input, as_row_major, poll};
+use super::convert::{CallContext, FloatArray, InputArray, as_row_major, poll_interpreter};
 use crate::Error;
 use crate::source::{
     Batching, CallbackSource, Diagonal, DistanceRequest, NeighborSource, RowAttributes,
 };
 
 #[derive(FromPyObject)]
-struct SparseBlock<'py>(Input<'py, i64>, Input<'py, u32>, Floats<'py>);
+struct SparseBlock<'py>(InputArray<'py, i64>, InputArray<'py, u32>, FloatArray<'py>);
 
 #[pyclass(frozen, module = "gridscan._native")]
 pub struct DistanceCallback {
@@ -48,7 +48,7 @@ impl DistanceCallback {
 
     fn answer_request(&self, context: CallContext, request: &mut DistanceRequest) -> PyResult<()> {
         let (py, function) = (context.py, self.function.bind(context.py));
-        poll(py, context.progress, request.fraction_done)?;
+        poll_interpreter(py, context.progress, request.fraction_done)?;
         let block = match request.targets {
             Some(rows) => function.call1((
                 request.rows[0],
@@ -61,13 +61,17 @@ impl DistanceCallback {
             let SparseBlock(offsets, columns, distances) = block.extract()?;
             let (offsets, columns) = (offsets.as_slice()?, columns.as_slice()?);
             return Ok(match &distances {
-                Floats::F64(array) => request.submit_sparse(offsets, columns, as_row_major(array)?),
-                Floats::F32(array) => request.submit_sparse(offsets, columns, as_row_major(array)?),
+                FloatArray::F64(array) => {
+                    request.submit_sparse(offsets, columns, as_row_major(array)?)
+                }
+                FloatArray::F32(array) => {
+                    request.submit_sparse(offsets, columns, as_row_major(array)?)
+                }
             }?);
         }
         Ok(match &block.extract()? {
-            Floats::F64(array) => request.submit_dense(as_row_major(array)?),
-            Floats::F32(array) => request.submit_dense(as_row_major(array)?),
+            FloatArray::F64(array) => request.submit_dense(as_row_major(array)?),
+            FloatArray::F32(array) => request.submit_dense(as_row_major(array)?),
         }?)
     }
 }

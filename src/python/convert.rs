@@ -1,4 +1,4 @@
-//! Python's arrays, option names and signals in the engine's terms.
+//! Conversion of Python's arrays, option names and signals to the engine's types.
 
 use std::ops::ControlFlow;
 
@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 
 use crate::{Algorithm, Border, Metric, Points, Real, Runner, SelectionMethod, SparsePoints};
 
-pub type Output<'py, T> = Bound<'py, PyArray1<T>>;
-pub type Input<'py, T> = PyReadonlyArray1<'py, T>;
+pub type OutputArray<'py, T> = Bound<'py, PyArray1<T>>;
+pub type InputArray<'py, T> = PyReadonlyArray1<'py, T>;
 
 pub const ALGORITHMS: [&str; 5] = ["auto", "grid", "tree", "brute", "queue"];
 pub const BORDERS: [&str; 3] = ["first", "nearest", "noise"];
@@ -49,12 +49,12 @@ fn parse_option<T: Copy, const N: usize>(
     value.ok_or_else(|| PyValueError::new_err(format!("{name:?} is not one of {names:?}")))
 }
 
-pub enum Floats<'py> {
+pub enum FloatArray<'py> {
     F64(PyReadonlyArrayDyn<'py, f64>),
     F32(PyReadonlyArrayDyn<'py, f32>),
 }
 
-impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
+impl<'py> FromPyObject<'_, 'py> for FloatArray<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -65,7 +65,7 @@ impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
     }
 }
 
-impl Floats<'_> {
+impl FloatArray<'_> {
     pub fn as_points(&self) -> PyResult<Points<'_>> {
         fn convert<'a, T: Element + Real>(
             array: &'a PyReadonlyArrayDyn<T>,
@@ -88,7 +88,12 @@ pub fn as_row_major<'a, T: Element>(array: &'a PyReadonlyArrayDyn<T>) -> PyResul
 }
 
 #[derive(FromPyObject)]
-pub struct SparseRows<'py>(Input<'py, usize>, Input<'py, usize>, Input<'py, f64>, usize);
+pub struct SparseRows<'py>(
+    InputArray<'py, usize>,
+    InputArray<'py, usize>,
+    InputArray<'py, f64>,
+    usize,
+);
 
 impl SparseRows<'_> {
     pub fn as_points(&self) -> PyResult<SparsePoints<'_>> {
@@ -96,8 +101,8 @@ impl SparseRows<'_> {
     }
 }
 
-pub fn as_slice<'a, T: Element>(array: Option<&'a Input<T>>) -> PyResult<Option<&'a [T]>> {
-    Ok(array.map(Input::as_slice).transpose()?)
+pub fn as_slice<'a, T: Element>(array: Option<&'a InputArray<T>>) -> PyResult<Option<&'a [T]>> {
+    Ok(array.map(InputArray::as_slice).transpose()?)
 }
 
 pub fn create_runner<'a>(n_jobs: Option<isize>) -> Runner<'a> {
@@ -122,7 +127,7 @@ impl CallContext<'_> {
         let mut interruption = None;
         let result = py.detach(|| {
             let mut progress_callback = |fraction| {
-                interruption = Python::attach(|py| poll(py, progress, fraction)).err();
+                interruption = Python::attach(|py| poll_interpreter(py, progress, fraction)).err();
                 if interruption.is_some() {
                     ControlFlow::Break(())
                 } else {
@@ -136,12 +141,16 @@ impl CallContext<'_> {
 
     pub fn finish<T>(self, result: crate::Result<T>) -> PyResult<T> {
         let value = result?;
-        poll(self.py, self.progress, 1.0).map(|()| value)
+        poll_interpreter(self.py, self.progress, 1.0).map(|()| value)
     }
 }
 
 /// Run signal handlers, and report the completed `fraction`.
-pub fn poll(py: Python<'_>, progress: Option<&Py<PyAny>>, fraction: f64) -> PyResult<()> {
+pub fn poll_interpreter(
+    py: Python<'_>,
+    progress: Option<&Py<PyAny>>,
+    fraction: f64,
+) -> PyResult<()> {
     py.check_signals()?;
     progress.map_or(Ok(()), |callback| callback.call1(py, (fraction,)).map(drop))
 }

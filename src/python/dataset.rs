@@ -10,11 +10,11 @@ use pyo3::types::PyDict;
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{
-    CallContext, Input, Output, as_slice, parse_algorithm, parse_border, parse_metric,
+    CallContext, InputArray, OutputArray, as_slice, parse_algorithm, parse_border, parse_metric,
 };
 use super::hierarchy::PyHierarchy;
 use super::predictor::PyPredictor;
-use super::rows::{Distances, Rows, View};
+use super::rows::{BorrowedRows, Distances, Rows};
 use crate::source::{self, Diagonal, SourceHdbscanPredictor, SourcePredictor};
 use crate::{HdbscanPredictor, Params, Predictor, SparseHdbscanPredictor, SparsePredictor, queue};
 
@@ -26,16 +26,16 @@ pub struct PyDataset(Rows);
 macro_rules! dispatch {
     ($rows:expr, $context:ident, $method:ident($($argument:expr),* $(; $algorithm:expr)?), |$source:ident, $attributes:ident| $call:expr) => {
         $rows.borrow($context, |view| match view {
-            View::Dense(data) => $context.run_detached(|runner| data.$method($($argument,)* $($algorithm,)? runner)),
-            View::Sparse(data) => $context.run_detached(|runner| data.$method($($argument,)* runner)),
-            View::Callback($source, $attributes) => $context.finish($call),
+            BorrowedRows::Dense(data) => $context.run_detached(|runner| data.$method($($argument,)* $($algorithm,)? runner)),
+            BorrowedRows::Sparse(data) => $context.run_detached(|runner| data.$method($($argument,)* runner)),
+            BorrowedRows::Callback($source, $attributes) => $context.finish($call),
         })
     };
 }
 
 #[derive(FromPyObject)]
 enum Eps<'py> {
-    PerCluster(Input<'py, f64>),
+    PerCluster(InputArray<'py, f64>),
     Scalar(f64),
 }
 
@@ -92,7 +92,7 @@ impl PyDataset {
 
     fn validate(&self, py: Python<'_>, n_jobs: Option<isize>) -> PyResult<()> {
         let context = CallContext { py, n_jobs, progress: None };
-        dispatch!(self.0, context, validate(), |_source, _rows| Ok(()))
+        dispatch!(self.0, context, validate(), |_source, _attributes| Ok(()))
     }
 
     #[pyo3(signature = (eps, min_samples, algorithm, border, n_jobs, progress=None, core_eligibility_mask=None))]
@@ -105,14 +105,14 @@ impl PyDataset {
         border: &str,
         n_jobs: Option<isize>,
         progress: Option<Py<PyAny>>,
-        core_eligibility_mask: Option<Input<bool>>,
-    ) -> PyResult<(Output<'py, i64>, Output<'py, bool>, usize)> {
+        core_eligibility_mask: Option<InputArray<bool>>,
+    ) -> PyResult<(OutputArray<'py, i64>, OutputArray<'py, bool>, usize)> {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let params = parse_params(eps, min_samples, algorithm, border)?;
         let params = as_slice(core_eligibility_mask.as_ref())?
             .map_or(params, |mask| params.may_be_core(mask));
-        let result = dispatch!(self.0, context, cluster(&params), |source, rows| {
-            queue::expand(source, rows, &params)
+        let result = dispatch!(self.0, context, cluster(&params), |source, attributes| {
+            queue::expand(source, attributes, &params)
         })?;
         Ok((result.labels.into_pyarray(py), result.is_core.into_pyarray(py), result.clusters))
     }
@@ -125,20 +125,20 @@ impl PyDataset {
         algorithm: &str,
         n_jobs: Option<isize>,
         progress: Option<Py<PyAny>>,
-        query_mask: Option<Input<bool>>,
-    ) -> PyResult<Output<'py, f64>> {
+        query_mask: Option<InputArray<bool>>,
+    ) -> PyResult<OutputArray<'py, f64>> {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let (algorithm, mask) = (parse_algorithm(algorithm)?, as_slice(query_mask.as_ref())?);
-        let distances = dispatch!(self.0, context, k_distances(min_samples, mask; algorithm), |source, rows| {
-            source::compute_k_distances(source, rows, min_samples)
+        let distances = dispatch!(self.0, context, k_distances(min_samples, mask; algorithm), |source, attributes| {
+            source::compute_k_distances(source, attributes, min_samples)
         })?;
         Ok(distances.into_pyarray(py))
     }
 
     fn predictor(
         &self,
-        labels: Input<i64>,
-        is_core: Input<bool>,
+        labels: InputArray<i64>,
+        is_core: InputArray<bool>,
         eps: f64,
         algorithm: &str,
         border: &str,
@@ -148,14 +148,14 @@ impl PyDataset {
         let (labels, is_core) = (labels.as_slice()?, is_core.as_slice()?);
         let params = &parse_params(eps, 1, algorithm, border)?;
         self.0.borrow(context, |view| match view {
-            View::Dense(data) => context
+            BorrowedRows::Dense(data) => context
                 .run_detached(|runner| data.predictor(labels, is_core, params, runner))
                 .map(|model| PyPredictor::from_dense(model, Predictor::predict_with_attributes)),
-            View::Sparse(data) => context
+            BorrowedRows::Sparse(data) => context
                 .run_detached(|runner| data.predictor(labels, is_core, params, runner))
                 .map(|model| PyPredictor::from_sparse(model, SparsePredictor::predict)),
-            View::Callback(_, rows) => Ok(PyPredictor::from_callback(
-                SourcePredictor::new(rows, labels, is_core, params)?,
+            BorrowedRows::Callback(_, attributes) => Ok(PyPredictor::from_callback(
+                SourcePredictor::new(attributes, labels, is_core, params)?,
                 SourcePredictor::get_cores,
                 |model, source, queries, equal_rows| model.predict(source, queries, equal_rows),
             )),
@@ -173,17 +173,17 @@ impl PyDataset {
     ) -> PyResult<PyHierarchy> {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let algorithm = parse_algorithm(algorithm)?;
-        let hierarchy = dispatch!(self.0, context, build_hierarchy(min_samples; algorithm), |source, rows| {
-            source::build_hierarchy(source, rows, min_samples)
+        let hierarchy = dispatch!(self.0, context, build_hierarchy(min_samples; algorithm), |source, attributes| {
+            source::build_hierarchy(source, attributes, min_samples)
         });
         hierarchy.map(PyHierarchy)
     }
 
     fn hdbscan_predictor(
         &self,
-        core_distances: Input<f64>,
-        labels: Input<i64>,
-        reachability_thresholds: Input<f64>,
+        core_distances: InputArray<f64>,
+        labels: InputArray<i64>,
+        reachability_thresholds: InputArray<f64>,
         min_samples: u64,
         algorithm: &str,
         n_jobs: Option<isize>,
@@ -197,14 +197,14 @@ impl PyDataset {
             reachability_thresholds: reachability_thresholds.as_slice()?,
         };
         self.0.borrow(context, |view| match view {
-            View::Dense(data) => context
+            BorrowedRows::Dense(data) => context
                 .run_detached(|runner| data.hdbscan_predictor(model, algorithm, runner))
                 .map(|model| PyPredictor::from_dense(model, HdbscanPredictor::predict)),
-            View::Sparse(data) => context
+            BorrowedRows::Sparse(data) => context
                 .run_detached(|runner| data.hdbscan_predictor(model, runner))
                 .map(|model| PyPredictor::from_sparse(model, SparseHdbscanPredictor::predict)),
-            View::Callback(_, rows) => Ok(PyPredictor::from_callback(
-                SourceHdbscanPredictor::new(rows, model)?,
+            BorrowedRows::Callback(_, attributes) => Ok(PyPredictor::from_callback(
+                SourceHdbscanPredictor::new(attributes, model)?,
                 SourceHdbscanPredictor::get_fitted_rows,
                 |model, source, queries, equal_rows| model.predict(source, queries, equal_rows),
             )),
@@ -216,15 +216,15 @@ impl PyDataset {
         &self,
         py: Python<'py>,
         eps: f64,
-        visit_order: Option<Input<u32>>,
+        visit_order: Option<InputArray<u32>>,
         algorithm: &str,
         n_jobs: Option<isize>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Output<'py, i64>, Output<'py, f64>)> {
+    ) -> PyResult<(OutputArray<'py, i64>, OutputArray<'py, f64>)> {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let (algorithm, order) = (parse_algorithm(algorithm)?, as_slice(visit_order.as_ref())?);
-        let result = dispatch!(self.0, context, find_duplicates(eps, order; algorithm), |source, rows| {
-            source::find_duplicates(source, rows, eps, order)
+        let result = dispatch!(self.0, context, find_duplicates(eps, order; algorithm), |source, attributes| {
+            source::find_duplicates(source, attributes, eps, order)
         })?;
         Ok((result.duplicate_of.into_pyarray(py), result.distances.into_pyarray(py)))
     }
@@ -232,8 +232,8 @@ impl PyDataset {
     #[pyo3(signature = (labels, is_core, n_clusters, n_jobs, eps=None))]
     fn summary<'py>(
         &self,
-        labels: Input<'py, i64>,
-        is_core: Input<bool>,
+        labels: InputArray<'py, i64>,
+        is_core: InputArray<bool>,
         n_clusters: usize,
         n_jobs: Option<isize>,
         eps: Option<Eps>,
@@ -247,15 +247,14 @@ impl PyDataset {
             None => None,
         };
         let summary = self.0.borrow(context, |view| match view {
-            View::Dense(data) => context.run_detached(|runner| {
+            BorrowedRows::Dense(data) => context.run_detached(|runner| {
                 data.summarize_with_eps(labels, is_core, n_clusters, eps.as_deref(), runner)
             }),
-            View::Sparse(data) => {
+            BorrowedRows::Sparse(data) => {
                 context.run_detached(|runner| data.summary(labels, is_core, n_clusters, runner))
             }
-            View::Callback(_, rows) => {
-                context.run_detached(|runner| rows.summary(labels, is_core, n_clusters, runner))
-            }
+            BorrowedRows::Callback(_, attributes) => context
+                .run_detached(|runner| attributes.summary(labels, is_core, n_clusters, runner)),
         })?;
         let columns = PyDict::new(py);
         columns.set_item("size", summary.sizes.into_pyarray(py))?;
@@ -283,7 +282,7 @@ impl PyDataset {
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let context = CallContext { py, n_jobs, progress: None };
         self.0.borrow(context, |view| {
-            let View::Dense(data) = view else {
+            let BorrowedRows::Dense(data) = view else {
                 return Err(PyTypeError::new_err("embedded requires dense rows"));
             };
             let (values, column_count) = context.run_detached(|runner| data.embedded(runner))?;

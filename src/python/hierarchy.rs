@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::attributes::PyRowAttributes;
-use super::convert::{CallContext, Input, Output, parse_selection_method};
+use super::convert::{CallContext, InputArray, OutputArray, parse_selection_method};
 use crate::runtime::buffer::{collect_exact, copy};
 use crate::runtime::executor::catch_error;
 use crate::{Edge, Error, HdbscanParams, Hierarchy, Runner};
@@ -39,9 +39,9 @@ fn run_job<T: Send>(
 impl PyHierarchy {
     #[new]
     fn new(
-        core_distances: Input<f64>,
-        edge_rows: Input<u32>,
-        edge_levels: Input<f64>,
+        core_distances: InputArray<f64>,
+        edge_rows: InputArray<u32>,
+        edge_levels: InputArray<f64>,
         attributes: &PyRowAttributes,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
@@ -49,10 +49,11 @@ impl PyHierarchy {
         let (rows, levels) = (edge_rows.as_slice()?.as_chunks().0, edge_levels.as_slice()?);
         Error::check_length("edge_rows", rows.len(), levels.len())?;
         let edges = rows.iter().zip(levels).map(|(&rows, &level)| Edge { rows, level });
-        attributes.borrow(py, core_distances.len(), |rows| {
+        attributes.borrow(py, core_distances.len(), |attributes| {
             run_job(py, n_jobs, |runner| {
                 catch_error(|| {
-                    let (weights, groups) = (rows.weights.map(copy), rows.groups.map(copy));
+                    let (weights, groups) =
+                        (attributes.weights.map(copy), attributes.groups.map(copy));
                     let edges = collect_exact(edges);
                     Hierarchy::new(copy(core_distances), edges, weights, groups, runner)
                 })
@@ -61,11 +62,14 @@ impl PyHierarchy {
         })
     }
 
-    fn get_core_distances<'py>(&self, py: Python<'py>) -> PyResult<Output<'py, f64>> {
+    fn get_core_distances<'py>(&self, py: Python<'py>) -> PyResult<OutputArray<'py, f64>> {
         Ok(catch_error(|| Ok(copy(self.0.core_distances())))?.into_pyarray(py))
     }
 
-    fn get_edges<'py>(&self, py: Python<'py>) -> PyResult<(Output<'py, u32>, Output<'py, f64>)> {
+    fn get_edges<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(OutputArray<'py, u32>, OutputArray<'py, f64>)> {
         let edges = self.0.edges().iter();
         let (rows, levels) = catch_error(|| {
             Ok((
@@ -114,7 +118,7 @@ impl PyHierarchy {
         py: Python<'py>,
         eps: f64,
         n_jobs: Option<isize>,
-    ) -> PyResult<(Output<'py, i64>, Output<'py, bool>, usize)> {
+    ) -> PyResult<(OutputArray<'py, i64>, OutputArray<'py, bool>, usize)> {
         let result = run_job(py, n_jobs, |runner| self.0.extract_dbscan(eps, runner))?;
         Ok((result.labels.into_pyarray(py), result.is_core.into_pyarray(py), result.clusters))
     }

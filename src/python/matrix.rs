@@ -5,12 +5,12 @@ use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::convert::{CallContext, Floats, Input, Output};
+use super::convert::{CallContext, FloatArray, InputArray, OutputArray};
 use crate::Real;
 use crate::data::points::with_values;
 use crate::runtime::{buffer, parallel};
 
-/// One thread copies this many values, per unit of a job's work, faster than a worker wakes.
+/// Copying this many values counts as one unit of the `work` by which a job is run inline.
 const VALUES_PER_WORK: usize = 16;
 
 /// Defines `Block`, a matrix of any strides and of any of the given element types.
@@ -114,7 +114,10 @@ pub fn concatenate_blocks<'py, F: Real + Element>(
     Ok(values.into_pyarray(context.py).reshape([row_count, column_count])?.into_any())
 }
 
-pub fn copy_points<'py>(context: CallContext<'py>, points: Floats) -> PyResult<Bound<'py, PyAny>> {
+pub fn copy_points<'py>(
+    context: CallContext<'py>,
+    points: FloatArray,
+) -> PyResult<Bound<'py, PyAny>> {
     let points = points.as_points()?;
     with_values!(points, values => {
         let work = values.len() / VALUES_PER_WORK;
@@ -126,9 +129,9 @@ pub fn copy_points<'py>(context: CallContext<'py>, points: Floats) -> PyResult<B
 /// Copies of `labels`, converted by `narrow`, and of `is_core`.
 pub fn copy_clusters<'py, T: Element + bytemuck::Zeroable>(
     context: CallContext<'py>,
-    (labels, is_core): (Input<i64>, Input<bool>),
+    (labels, is_core): (InputArray<i64>, InputArray<bool>),
     narrow: impl Fn(i64) -> T + Sync,
-) -> PyResult<(Bound<'py, PyAny>, Output<'py, bool>)> {
+) -> PyResult<(Bound<'py, PyAny>, OutputArray<'py, bool>)> {
     let (labels, is_core) = (labels.as_slice()?, is_core.as_slice()?);
     let copy = || {
         let mut narrowed = buffer::zeroed(labels.len());
@@ -145,13 +148,13 @@ pub fn copy_clusters<'py, T: Element + bytemuck::Zeroable>(
 pub fn argsort_descending<'py>(
     context: CallContext<'py>,
     keys: &[i64],
-) -> PyResult<Output<'py, u32>> {
+) -> PyResult<OutputArray<'py, u32>> {
     let sort = || {
         let mut entries = buffer::from_fn(keys.len(), |index| [!keys[index], index as i64]);
         parallel::sort_by_key(&mut entries, |&[key, index]| {
             i128::from(key) << 64 | i128::from(index)
         });
-        Ok(buffer::from_fn(keys.len(), |rank| entries[rank][1] as u32))
+        Ok(buffer::from_fn(keys.len(), |sorted_index| entries[sorted_index][1] as u32))
     };
     Ok(context.run_detached(|runner| runner.run(keys.len(), sort))?.into_pyarray(context.py))
 }

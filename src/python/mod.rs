@@ -24,7 +24,7 @@ mod _native {
 
     #[pymodule_export]
     use super::callback::DistanceCallback;
-    use super::convert::{self, CallContext, Floats, Input, Output};
+    use super::convert::{self, CallContext, FloatArray, InputArray, OutputArray};
     use super::matrix::{self, Block};
     #[pymodule_export]
     use super::{
@@ -56,15 +56,18 @@ mod _native {
     }
 
     #[pyfunction]
-    fn build_label_map(sizes: Input<'_, i64>, min_cluster_size: i64) -> PyResult<Output<'_, i64>> {
+    fn build_label_map(
+        sizes: InputArray<'_, i64>,
+        min_cluster_size: i64,
+    ) -> PyResult<OutputArray<'_, i64>> {
         Ok(crate::renumbering(sizes.as_slice()?, min_cluster_size).into_pyarray(sizes.py()))
     }
 
     #[pyfunction]
     fn rows_by_cluster(
-        labels: Input<'_, i64>,
+        labels: InputArray<'_, i64>,
         n_clusters: usize,
-    ) -> PyResult<(Output<'_, i64>, Output<'_, i64>)> {
+    ) -> PyResult<(OutputArray<'_, i64>, OutputArray<'_, i64>)> {
         let (rows, ends) = crate::rows_by_cluster(labels.as_slice()?, n_clusters)?;
         Ok((rows.into_pyarray(labels.py()), ends.into_pyarray(labels.py())))
     }
@@ -72,9 +75,9 @@ mod _native {
     #[pyfunction]
     fn find_components<'py>(
         node_count: usize,
-        sources: Input<'py, i64>,
-        targets: Input<i64>,
-    ) -> PyResult<Output<'py, i64>> {
+        sources: InputArray<'py, i64>,
+        targets: InputArray<i64>,
+    ) -> PyResult<OutputArray<'py, i64>> {
         let roots = crate::find_components(node_count, sources.as_slice()?, targets.as_slice()?)?;
         Ok(roots.into_pyarray(sources.py()))
     }
@@ -87,7 +90,7 @@ mod _native {
     #[pyfunction]
     fn copy<'py>(
         py: Python<'py>,
-        points: Floats<'py>,
+        points: FloatArray<'py>,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyAny>> {
         matrix::copy_points(CallContext { py, n_jobs, progress: None }, points)
@@ -95,11 +98,11 @@ mod _native {
 
     #[pyfunction]
     fn copy_clusters<'py>(
-        labels: Input<'py, i64>,
-        is_core: Input<bool>,
+        labels: InputArray<'py, i64>,
+        is_core: InputArray<bool>,
         n_clusters: usize,
         n_jobs: Option<isize>,
-    ) -> PyResult<(Bound<'py, PyAny>, Output<'py, bool>)> {
+    ) -> PyResult<(Bound<'py, PyAny>, OutputArray<'py, bool>)> {
         let context = CallContext { py: labels.py(), n_jobs, progress: None };
         match n_clusters {
             ..0x80 => matrix::copy_clusters(context, (labels, is_core), |label| label as i8),
@@ -125,9 +128,9 @@ mod _native {
 
     #[pyfunction]
     fn argsort_descending(
-        keys: Input<'_, i64>,
+        keys: InputArray<'_, i64>,
         n_jobs: Option<isize>,
-    ) -> PyResult<Output<'_, u32>> {
+    ) -> PyResult<OutputArray<'_, u32>> {
         matrix::argsort_descending(
             CallContext { py: keys.py(), n_jobs, progress: None },
             keys.as_slice()?,

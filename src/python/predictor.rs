@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
-use super::convert::{CallContext, Floats, Input, Output, SparseRows, as_slice};
+use super::convert::{CallContext, FloatArray, InputArray, OutputArray, SparseRows, as_slice};
 use super::error::convert_error;
 use crate::source::{Diagonal, NeighborSource, RowAttributes};
 use crate::{Points, Runner, SparsePoints};
@@ -33,8 +33,8 @@ impl PyPredictor {
         rows: Bound<'py, PyAny>,
         attributes: &PyRowAttributes,
         n_jobs: Option<isize>,
-        equal_cores: Option<Input<i64>>,
-    ) -> PyResult<Output<'py, i64>> {
+        equal_cores: Option<InputArray<i64>>,
+    ) -> PyResult<OutputArray<'py, i64>> {
         let (py, equal_rows) = (rows.py(), as_slice(equal_cores.as_ref())?);
         let context = CallContext { py, n_jobs, progress: None };
         let labels = self.0(Queries { rows, attributes, equal_rows, context })?;
@@ -48,7 +48,7 @@ impl PyPredictor {
         predict: fn(&M, &Points, RowAttributes, Runner) -> Labels,
     ) -> Self {
         Self(Box::new(move |Queries { rows, attributes, context, .. }| {
-            let rows: Floats = rows.extract()?;
+            let rows: FloatArray = rows.extract()?;
             let points = rows.as_points()?;
             attributes.borrow(context.py, points.rows(), |attributes| {
                 context.run_detached(|runner| Ok(predict(&model, &points, attributes, runner)))

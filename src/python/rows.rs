@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
-use super::convert::{CallContext, Floats, SparseRows};
+use super::convert::{CallContext, FloatArray, SparseRows};
 use crate::source::{Diagonal, NeighborSource, RowAttributes};
 use crate::{Dataset, Metric, SparseDataset};
 
@@ -20,7 +20,7 @@ pub struct Rows {
 }
 
 /// [`Rows`] whose arrays are borrowed.
-pub enum View<'a> {
+pub enum BorrowedRows<'a> {
     Dense(Dataset<'a>),
     Sparse(SparseDataset<'a>),
     Callback(&'a mut dyn NeighborSource, RowAttributes<'a>),
@@ -30,19 +30,19 @@ impl Rows {
     pub fn borrow<T>(
         &self,
         context: CallContext,
-        job: impl FnOnce(View) -> PyResult<T>,
+        job: impl FnOnce(BorrowedRows) -> PyResult<T>,
     ) -> PyResult<T> {
         let (py, attributes) = (context.py, self.attributes.get());
         match self.distances {
             Distances::Dense { ref points, metric, skip_missing, ref periods } => {
-                let points: Floats = points.extract(py)?;
+                let points: FloatArray = points.extract(py)?;
                 let mut dataset =
                     Dataset::new(points.as_points()?, metric).skip_missing(skip_missing);
                 if let Some(periods) = periods {
                     dataset = dataset.with_periods(periods)?;
                 }
                 attributes.borrow(py, dataset.points.rows(), |attributes| {
-                    job(View::Dense(Dataset { attributes, ..dataset }))
+                    job(BorrowedRows::Dense(Dataset { attributes, ..dataset }))
                 })
             }
             Distances::Sparse { ref rows, metric, skip_missing } => {
@@ -50,13 +50,13 @@ impl Rows {
                 let dataset =
                     SparseDataset::new(rows.as_points()?, metric)?.skip_missing(skip_missing);
                 attributes.borrow(py, dataset.points.row_count(), |attributes| {
-                    job(View::Sparse(SparseDataset { attributes, ..dataset }))
+                    job(BorrowedRows::Sparse(SparseDataset { attributes, ..dataset }))
                 })
             }
             Distances::Callback(ref callback, diagonal) => {
                 attributes.borrow(py, callback.get().row_count, |rows| {
                     let mut source = callback.get().create_source(context, diagonal, rows, rows);
-                    job(View::Callback(&mut source, rows))
+                    job(BorrowedRows::Callback(&mut source, rows))
                 })
             }
         }

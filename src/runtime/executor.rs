@@ -51,7 +51,8 @@ impl<'a> Runner<'a> {
         Self { jobs, ..self }
     }
 
-    /// Call `progress_callback` on the calling thread about every 50 ms. Cancelling needs `panic = "unwind"`.
+    /// Call `progress_callback` on the calling thread about every 50 ms. Cancelling needs
+    /// `panic = "unwind"`.
     #[must_use]
     pub fn watch(self, progress_callback: ProgressCallback<'a>) -> Self {
         Self { progress_callback: Some(progress_callback), ..self }
@@ -90,7 +91,7 @@ impl<'a> Runner<'a> {
         }
         let (mut job, mut value) = (Some(job), None);
         self.run_in_pool(&mut || {
-            job.take().map_or(Ok(()), |job| job().map(|it| value = Some(it)))
+            job.take().map_or(Ok(()), |job| job().map(|output| value = Some(output)))
         })?;
         Ok(value.expect("the job has succeeded"))
     }
@@ -116,11 +117,7 @@ impl<'a> Runner<'a> {
 
     fn poll_progress(&mut self, state: &JobState) {
         let fraction = (state.progress.load(Relaxed) as f64 / PROGRESS_SCALE).min(0.99);
-        if self
-            .progress_callback
-            .as_mut()
-            .is_some_and(|progress_callback| progress_callback(fraction).is_break())
-        {
+        if self.progress_callback.as_mut().is_some_and(|callback| callback(fraction).is_break()) {
             self.progress_callback = None;
             state.is_cancelled.store(true, Relaxed);
         }
@@ -221,7 +218,9 @@ impl Pool {
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(thread_count)
             .thread_name(|index| format!("gridscan-{index}"))
-            .start_handler(move |_| JOB_STATE.with(|it| drop(it.set(Arc::clone(&worker_state)))))
+            .start_handler(move |_| {
+                JOB_STATE.with(|cell| drop(cell.set(Arc::clone(&worker_state))));
+            })
             .build()
             .or_else(|error| {
                 // `pthread_create` returns EAGAIN both for the thread limit and for lack of memory.

@@ -67,6 +67,7 @@ pub fn for_each_row_chunk<T: Send>(
     width: usize,
     run: impl Fn(Range<usize>, &mut [T]) + Sync,
 ) {
+    debug_assert!(values.len().is_multiple_of(width));
     let chunk_rows = get_chunk_len().div_ceil(width);
     for_each(values.chunks_mut(chunk_rows * width).enumerate(), |(chunk_index, chunk)| {
         run(chunk_index * chunk_rows..chunk_index * chunk_rows + chunk.len() / width, chunk);

@@ -16,6 +16,7 @@ impl ProgressShare {
     /// Divide this share in proportion to `weights`.
     pub fn split<const N: usize>(self, weights: [f64; N]) -> [Self; N] {
         let weight_sum: f64 = weights.iter().sum();
+        debug_assert!(weight_sum > 0.0);
         weights.map(|weight| self.scale(weight / weight_sum))
     }
 

@@ -87,10 +87,16 @@ impl Dataset<'_> {
             column_count,
             |row, cluster, point, entry| {
                 read_row(row, cluster, point);
-                entry.iter_mut().zip(&*point).for_each(|(it, &x)| merge(it, [x * SUM_SCALE, x, x]));
+                entry
+                    .iter_mut()
+                    .zip(&*point)
+                    .for_each(|(statistics, &x)| merge(statistics, [x * SUM_SCALE, x, x]));
             },
             |accumulator, partial| {
-                accumulator.iter_mut().zip(partial).for_each(|(it, &partial)| merge(it, partial));
+                accumulator
+                    .iter_mut()
+                    .zip(partial)
+                    .for_each(|(statistics, &partial)| merge(statistics, partial));
             },
         );
         summary.means = buffer::from_fn(table.len(), |index| {
@@ -116,15 +122,19 @@ impl Dataset<'_> {
             *mean = radians.map(|angle| angle * (full_angle / std::f64::consts::TAU));
         }
         // The rows with the least and greatest eastward offset from the mean longitude.
-        let edges = members.find_minima::<2>(2, |row, cluster, lat_lon, _| {
+        let extreme_rows = members.find_minima::<2>(2, |row, cluster, lat_lon, _| {
             self.points.read(row, lat_lon);
             let eastward_offset = (lat_lon[1] - summary.means[2 * cluster + 1] + full_angle / 2.0)
                 .rem_euclid(full_angle);
             [eastward_offset, -eastward_offset]
         });
         let mut lat_lon = [0.0; 2];
-        for (cluster, edges) in edges.into_iter().enumerate().filter(|it| summary.sizes[it.0] > 0) {
-            for ((_, row), out) in edges.into_iter().zip([&mut summary.lows, &mut summary.highs]) {
+        for (cluster, extreme_rows) in
+            extreme_rows.into_iter().enumerate().filter(|&(cluster, _)| summary.sizes[cluster] > 0)
+        {
+            for ((_, row), out) in
+                extreme_rows.into_iter().zip([&mut summary.lows, &mut summary.highs])
+            {
                 self.points.read(row as usize, &mut lat_lon);
                 out[2 * cluster + 1] = lat_lon[1];
             }
@@ -147,17 +157,18 @@ fn compute_mean_directions(members: &ClusterMembers, embedded: &EmbeddedPoints) 
     sums
 }
 
-/// Find the representatives and the radii.
+/// Find each cluster's row nearest to its entry of `centers`, and that row's largest distance.
 fn find_representatives_and_radii(
     members: &ClusterMembers,
     embedded: &EmbeddedPoints,
     mut centers: Vec<f64>,
     summary: &mut Summary,
 ) {
-    let (column_count, distance_fn) =
+    let (column_count, distance) =
         (embedded.columns(), ExactDistance::new(embedded.metric, embedded.has_extreme_values()));
     let origin = vec![0.0; column_count];
-    // It returns `best` for a distance that is known to be on the side `is_within` of it.
+    // The reduced distance to the center, or `best` if the filter proves that `distance <= best`
+    // equals `is_within`.
     let compute_reduced =
         |centers: &[f64], row, cluster: usize, point: &mut [f64], (best, is_within)| {
             embedded.read(row, point);
@@ -172,8 +183,8 @@ fn find_representatives_and_radii(
                 }
                 center = &origin;
             }
-            let is_irrelevant = distance_fn.filter_between(point, center, best) == Some(is_within);
-            if is_irrelevant { best } else { distance_fn.between(point, center) }
+            let is_irrelevant = distance.filter_between(point, center, best) == Some(is_within);
+            if is_irrelevant { best } else { distance.between(point, center) }
         };
     let nearest = members.find_minima(column_count, |row, cluster, point, [best]| {
         [compute_reduced(&centers, row, cluster, point, (best, false))]
@@ -186,12 +197,12 @@ fn find_representatives_and_radii(
     let farthest = members.find_minima(column_count, |row, cluster, point, [best]| {
         let representative = summary.representatives[cluster] as usize;
         if embedded.is_zero_row(representative) || embedded.is_zero_row(row) {
-            [-distance_fn.compute_reduced((embedded, representative), (embedded, row))]
+            [-distance.compute_reduced((embedded, representative), (embedded, row))]
         } else {
             [-compute_reduced(&centers, row, cluster, point, (-best, true))]
         }
     });
     summary.radii = buffer::collect_exact(
-        farthest.iter().map(|[(reduced, _)]| distance_fn.reduced_to_distance(reduced.abs())),
+        farthest.iter().map(|[(reduced, _)]| distance.reduced_to_distance(reduced.abs())),
     );
 }

@@ -93,7 +93,7 @@ impl<'a> ClusterMembers<'a> {
 pub fn rows_by_cluster(labels: &[i64], cluster_count: usize) -> Result<(Vec<i64>, Vec<i64>)> {
     ClusterMembers::new(labels, cluster_count)?;
     let members =
-        || (0..).zip(labels).filter_map(|(row, &it)| Some((row, usize::try_from(it).ok()?)));
+        || (0..).zip(labels).filter_map(|(row, &label)| Some((row, usize::try_from(label).ok()?)));
     executor::catch_error(|| {
         let mut ends = buffer::zeroed::<i64>(cluster_count);
         members().for_each(|(_, cluster)| ends[cluster] += 1);

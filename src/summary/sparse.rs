@@ -17,20 +17,22 @@ impl SparseDataset<'_> {
         &self,
         labels: &[i64],
         is_core: &[bool],
-        clusters: usize,
+        cluster_count: usize,
         runner: Runner,
     ) -> Result<Summary> {
         runner.run(self.points.entry_count() + self.attributes.rows, || {
-            let mut summary =
-                self.attributes.count_members(&ClusterMembers::new(labels, clusters)?, is_core)?;
+            let mut summary = self
+                .attributes
+                .count_members(&ClusterMembers::new(labels, cluster_count)?, is_core)?;
             let (points, _) = self.embed()?;
-            let (mut rows, _) = rows_by_cluster(labels, clusters)?;
+            let (mut rows, _) = rows_by_cluster(labels, cluster_count)?;
             let members = parallel::split_by_lengths(
                 &mut rows,
                 summary.sizes.iter().map(|&size| size as usize),
             );
-            let results =
-                parallel::map(members, |rows| measure_cluster(&points, self.distance, rows));
+            let results = parallel::map(members, |rows| {
+                find_representative_and_radius(&points, self.distance, rows)
+            });
             (summary.representatives, summary.radii) = results.into_iter().unzip();
             Ok(summary)
         })
@@ -38,7 +40,11 @@ impl SparseDataset<'_> {
 }
 
 /// The first of `rows` that is nearest their mean, and its distance to the farthest of them.
-fn measure_cluster(points: &SparsePoints, distance: SparseDistance, rows: &[i64]) -> (i64, f64) {
+fn find_representative_and_radius(
+    points: &SparsePoints,
+    distance: SparseDistance,
+    rows: &[i64],
+) -> (i64, f64) {
     let get_row = |row: i64| {
         executor::check_cancelled();
         points.get_row(row as usize)

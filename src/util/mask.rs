@@ -18,6 +18,7 @@ impl LaneMask {
 
     #[inline(always)]
     pub fn from_lane_count(count: usize) -> Self {
+        debug_assert!(count <= LANES);
         Self(((1u32 << count) - 1) as u16)
     }
 

@@ -87,7 +87,7 @@ fn sort_in_buckets(keys: &mut [u64], scratch: &mut [u64], end_bit: u32, bits: Bi
         let ranges = || ends.iter().map(|ends| get_bucket_range(ends, bucket));
         let sources = scratch.chunks(chunk_len).zip(ranges());
         for (target, (chunk, range)) in
-            split_by_lengths(keys, ranges().map(|it| it.len())).zip(sources)
+            split_by_lengths(keys, ranges().map(|range| range.len())).zip(sources)
         {
             target.copy_from_slice(&chunk[range]);
         }

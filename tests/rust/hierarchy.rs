@@ -259,8 +259,10 @@ fn duplicates_give_positive_probabilities_and_finite_scores() {
     let blobs = (0..60).chain([30; 20]).chain(1000..1060).map(f64::from);
     let clustering = Input::from_line(blobs, 5).extract_hdbscan(create_params(5));
     assert_eq!(clustering.labels, [vec![0; 80], vec![1; 60]].concat());
-    assert!(clustering.probabilities.iter().all(|&it| it > 0.0 && it <= 1.0));
-    assert!(clustering.outlier_scores.iter().all(|it| (0.0..1.0).contains(it)));
+    assert!(
+        clustering.probabilities.iter().all(|&probability| probability > 0.0 && probability <= 1.0)
+    );
+    assert!(clustering.outlier_scores.iter().all(|score| (0.0..1.0).contains(score)));
 }
 
 #[test]

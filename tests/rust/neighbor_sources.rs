@@ -128,12 +128,14 @@ impl Case {
             clusters += usize::from(is_new);
         }
         for row in rows.filter(|&row| !is_core[row] && self.border != Border::Noise) {
-            let get_rank = |core: usize| {
+            let get_sort_key = |core: usize| {
                 (self.border == Border::Nearest).then(|| self.get_distances(row)[core].to_bits())
             };
             let cores = self.list_neighbors(row, self.eps).filter(|&other| is_core[other]);
-            labels[row] =
-                cores.map(|core| (get_rank(core), labels[core])).min().map_or(-1, |core| core.1);
+            labels[row] = cores
+                .map(|core| (get_sort_key(core), labels[core]))
+                .min()
+                .map_or(-1, |core| core.1);
         }
         let mut clustering = Clustering::default();
         (clustering.labels, clustering.is_core, clustering.clusters) = (labels, is_core, clusters);

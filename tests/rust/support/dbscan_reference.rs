@@ -21,7 +21,7 @@ impl<'a> DbscanReference<'a> {
         let weights = self.case.collect_weights().unwrap_or(vec![1.0; row_count]);
         let test_core = |row: usize| {
             let neighbors = find_neighbors(self.matrix.get_row(row), eps);
-            let scaled_weight: i128 = neighbors.map(|it| (weights[it] * SCALE) as i128).sum();
+            let scaled_weight: i128 = neighbors.map(|other| (weights[other] * SCALE) as i128).sum();
             scaled_weight as f64 / SCALE >= min_samples as f64
         };
         let is_core: Vec<bool> = (0..row_count).map(test_core).collect();
@@ -60,7 +60,7 @@ impl<'a> DbscanReference<'a> {
         // Rows at different times never coincide, although none can be nearer.
         let is_coincident =
             |core: usize| distances[core] == 0.0 && self.case.is_same_time(row, core);
-        let get_rank = |core: usize| match self.case.border {
+        let get_sort_key = |core: usize| match self.case.border {
             Border::Nearest => distances[core].to_bits(),
             _ => u64::from(!is_coincident(core)),
         };
@@ -68,7 +68,7 @@ impl<'a> DbscanReference<'a> {
             clustering.is_core[core] && (self.case.border != Border::Noise || is_coincident(core))
         });
         cores
-            .map(|core| (get_rank(core), clustering.labels[core]))
+            .map(|core| (get_sort_key(core), clustering.labels[core]))
             .min()
             .map_or(-1, |(_, label)| label)
     }

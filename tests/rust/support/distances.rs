@@ -21,7 +21,7 @@ impl DistanceMatrix {
     /// The distances of `row` as a new row. Under cosine, a zero row is at 1 from its fitted copy.
     pub fn get_query_row(&self, case: &Case, row: usize) -> Vec<f64> {
         let mut distances = self.0[row].clone();
-        let is_zero_row = case.rows[row].values.iter().all(|&it| it == 0.0);
+        let is_zero_row = case.rows[row].values.iter().all(|&value| value == 0.0);
         if case.metric == Metric::Cosine && is_zero_row && row < distances.len() {
             distances[row] += 1.0;
         }
@@ -48,7 +48,7 @@ impl Distances {
         let (embedded, column_count) = dataset.skip_missing(true).embedded(Runner::default())?;
         let get_group = |row: &Row| {
             let group = if case.has_groups { row.group } else { 0 };
-            (group != NO_GROUP && row.values.iter().all(|it| it.is_finite())).then_some(group)
+            (group != NO_GROUP && row.values.iter().all(|value| value.is_finite())).then_some(group)
         };
         let groups = case.rows.iter().map(get_group).collect();
         let times = case.rows.iter().map(|row| row.time).collect();
@@ -89,7 +89,8 @@ impl Distances {
             let difference = (a.rem_euclid(period) - b.rem_euclid(period)).abs();
             difference.min(period - difference)
         });
-        let sum_squares = || differences.clone().map(|it| it * it).sum::<f64>();
+        let sum_squares =
+            || differences.clone().map(|difference| difference * difference).sum::<f64>();
         let compute_angle = || 2.0 * libm::asin((sum_squares().sqrt() / 2.0).min(1.0));
         match self.metric {
             _ if query == reference => 0.0,
@@ -97,9 +98,9 @@ impl Distances {
             Metric::Manhattan => differences.sum(),
             Metric::Chebyshev => differences.fold(0.0, f64::max),
             Metric::Minkowski(p) => {
-                libm::pow(differences.map(|it| libm::pow(it, p)).sum(), 1.0 / p)
+                libm::pow(differences.map(|difference| libm::pow(difference, p)).sum(), 1.0 / p)
             }
-            Metric::Cosine if [a, b].iter().any(|row| row.iter().all(|&it| it == 0.0)) => 1.0,
+            Metric::Cosine if [a, b].iter().any(|row| row.iter().all(|&value| value == 0.0)) => 1.0,
             Metric::Cosine => (sum_squares() / 2.0).min(2.0),
             Metric::Haversine => compute_angle(),
             Metric::Geo => EARTH_RADIUS * compute_angle(),

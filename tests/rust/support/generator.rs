@@ -37,8 +37,8 @@ pub fn generate_case(bytes: &[u8], row_limit: usize) -> Case {
     let row_count = fitted_row_count + NEW_ROW_COUNT;
     let (is_f32, has_extreme_values) = (source.draw_one_in(4), source.draw_one_in(10));
     let (has_weights, has_groups) = (source.draw_one_in(4), source.draw_one_in(4));
-    let large_rank = (1 + source.draw_below(fitted_row_count + 1)) as u64;
-    let min_samples = source.choose(&[1, 2, 3, 5, 5, 10, 17, large_rank, large_rank]);
+    let large_min_samples = (1 + source.draw_below(fitted_row_count + 1)) as u64;
+    let min_samples = source.choose(&[1, 2, 3, 5, 5, 10, 17, large_min_samples, large_min_samples]);
     let border = source.choose(&[Border::First, Border::First, Border::Nearest, Border::Noise]);
     let weight_sets: [&[f64]; 3] =
         [&[0.0, 1.0, 2.0, 5.0], &[0.1, 0.2, 0.7], &[-1.0, -0.1, 1.0, 2.1]];
@@ -56,7 +56,7 @@ pub fn generate_case(bytes: &[u8], row_limit: usize) -> Case {
             .iter_mut()
             .flatten()
             .filter(|_| !source.draw_one_in(stride))
-            .for_each(|it| *it = 0.0);
+            .for_each(|value| *value = 0.0);
     }
     source.add_anomalies(&mut points, metric, has_extreme_values);
     let (time_count, eps_time) = (source.choose(&[2, 10, 60, 1000]), source.choose(&[0, 1, 3, 20]));
@@ -68,7 +68,7 @@ pub fn generate_case(bytes: &[u8], row_limit: usize) -> Case {
     let rows = points.into_iter().map(|values| Row {
         values: values
             .into_iter()
-            .map(|it| if is_f32 { f64::from(it as f32) } else { it })
+            .map(|value| if is_f32 { f64::from(value as f32) } else { value })
             .collect(),
         weight: source.choose(weights),
         group: source.choose(&[0, 0, 1, 7, 7, NO_GROUP]),
@@ -106,14 +106,14 @@ impl ByteSource<'_> {
     /// A pairwise distance of `case` or a float next to it, so that the last bit decides.
     fn choose_eps(&mut self, case: &Case) -> Option<f64> {
         let (row_count, min_samples) = (case.fitted_row_count, case.min_samples as usize);
-        let rank = self.choose(&[1, min_samples, min_samples, 3 * min_samples, row_count / 2]);
+        let k = self.choose(&[1, min_samples, min_samples, 3 * min_samples, row_count / 2]);
         let (query, ulp_offset) = (self.draw_below(row_count), self.choose(&[0, 0, -1, 1 << 45]));
         let distances = Distances::new(case).ok()?;
         let mut candidates: Vec<f64> =
             (0..row_count).map(|row| distances.compute(query, row)).collect();
         candidates.retain(|distance| (1e-320..1e308).contains(distance));
         candidates.sort_by(f64::total_cmp);
-        let distance = candidates.get(rank.saturating_sub(1)).or(candidates.last())?;
+        let distance = candidates.get(k.saturating_sub(1)).or(candidates.last())?;
         Some(f64::from_bits(distance.to_bits().saturating_add_signed(ulp_offset)))
     }
 
@@ -156,7 +156,9 @@ impl ByteSource<'_> {
         let generate_point = |_| {
             let (center, noise) = (&centers[self.draw_below(center_count)], draw_vector(self));
             (0..column_count)
-                .map(|it| offset + column_scales[it] * (center[it] + radius * noise[it]))
+                .map(|column| {
+                    offset + column_scales[column] * (center[column] + radius * noise[column])
+                })
                 .collect()
         };
         (0..row_count).map(generate_point).collect()

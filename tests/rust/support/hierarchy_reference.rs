@@ -143,9 +143,10 @@ impl HierarchyReference {
                 for &row in &members {
                     probabilities[row] = divide_lambdas(tree.exits[row].1, cluster.end_level);
                 }
-                let subtree = (0..tree.clusters.len()).filter(|&it| tree.is_in_subtree(it, index));
+                let subtree = (0..tree.clusters.len())
+                    .filter(|&descendant| tree.is_in_subtree(descendant, index));
                 let max_finite_level = (members.iter().map(|&row| tree.exits[row].1))
-                    .chain(subtree.map(|it| tree.clusters[it].end_level))
+                    .chain(subtree.map(|descendant| tree.clusters[descendant].end_level))
                     .filter(|&level| level.is_finite() && level <= max_level)
                     .fold(0.0, f64::max);
                 let birth = cluster.birth_level;
@@ -253,13 +254,17 @@ impl HierarchyReference {
             if tree.clusters[index].birth_level >= options.epsilon {
                 return index;
             }
-            let eligible = || tree.list_ancestors(index).filter(|&it| is_eligible(it));
-            let born_above = eligible().find(|&it| tree.clusters[it].birth_level > options.epsilon);
+            let eligible = || tree.list_ancestors(index).filter(|&ancestor| is_eligible(ancestor));
+            let born_above =
+                eligible().find(|&ancestor| tree.clusters[ancestor].birth_level > options.epsilon);
             born_above.or(eligible().last()).unwrap()
         };
         let replaced: Vec<usize> = selected.into_iter().map(replace).collect();
-        let is_nested = |index| tree.list_ancestors(index).skip(1).any(|it| replaced.contains(&it));
-        (0..tree.clusters.len()).filter(|&it| replaced.contains(&it) && !is_nested(it)).collect()
+        let is_nested =
+            |index| tree.list_ancestors(index).skip(1).any(|ancestor| replaced.contains(&ancestor));
+        (0..tree.clusters.len())
+            .filter(|&cluster| replaced.contains(&cluster) && !is_nested(cluster))
+            .collect()
     }
 }
 
@@ -284,8 +289,11 @@ impl Tree {
         is_candidate: &dyn Fn(usize) -> bool,
     ) -> (Vec<usize>, f64) {
         let cluster = &self.clusters[index];
-        let (selections, stabilities): (Vec<_>, Vec<_>) =
-            cluster.children.iter().map(|&it| self.select_by_stability(it, is_candidate)).unzip();
+        let (selections, stabilities): (Vec<_>, Vec<_>) = cluster
+            .children
+            .iter()
+            .map(|&child| self.select_by_stability(child, is_candidate))
+            .unzip();
         let total = sum_with_compensation(&stabilities);
         if is_candidate(index) && total <= cluster.stability {
             (vec![index], cluster.stability)

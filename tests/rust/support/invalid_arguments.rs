@@ -203,7 +203,7 @@ impl Generator<'_> {
         let batching = [Batching::Pairs, Batching::Blocks(self.draw_size(9))];
         let batching = self.source.choose(&batching);
         let diagonal = self.source.choose(&[Diagonal::Submitted, Diagonal::Zero, Diagonal::Absent]);
-        let equal_rows = self.draw_optional(|it| it.draw_integers(row_count, -1..2));
+        let equal_rows = self.draw_optional(|source| source.draw_integers(row_count, -1..2));
         let (eps, call_index) = (self.draw_float(), self.source.draw_below(6));
         let callback = |request: &mut DistanceRequest| {
             if self.source.draw_one_in(4) {
@@ -211,7 +211,7 @@ impl Generator<'_> {
                 let offsets: Vec<i64> =
                     (0..=row_count).map(|row| self.draw_size(row) as i64).collect();
                 let columns = self.draw_integers(row_count, 0..2);
-                let columns: Vec<u32> = columns.into_iter().map(|it| it as u32).collect();
+                let columns: Vec<u32> = columns.into_iter().map(|column| column as u32).collect();
                 return request.submit_sparse(&offsets, &columns, &self.draw_floats(row_count));
             }
             let target_count = request.targets.map_or(row_count, <[u32]>::len);
@@ -313,11 +313,13 @@ impl Generator<'_> {
         let to_group = |value: i64| if value == -1 { NO_GROUP } else { value as u32 };
         let groups = self.draw_integers(row_count, -1..3).into_iter().map(to_group).collect();
         Arrays {
-            weights: self.draw_optional(|it| it.draw_floats(row_count)),
+            weights: self.draw_optional(|source| source.draw_floats(row_count)),
             groups: self.draw_optional(|_| groups),
-            integer_times: self
-                .draw_optional(|it| (it.draw_integers(row_count, -9..9), it.draw_count())),
-            float_times: self.draw_optional(|it| (it.draw_floats(row_count), it.draw_float())),
+            integer_times: self.draw_optional(|source| {
+                (source.draw_integers(row_count, -9..9), source.draw_count())
+            }),
+            float_times: self
+                .draw_optional(|source| (source.draw_floats(row_count), source.draw_float())),
             mask: self.draw_optional(draw_mask),
             visit_order: self.draw_optional(|_| visit_order),
             labels: {

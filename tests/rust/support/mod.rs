@@ -47,7 +47,7 @@ fn compare_algorithms(case: &Case) -> Result<()> {
     let dataset = arguments.create_dataset()?;
     let Clustering { labels, is_core, clusters, .. } = &expected.clustering;
     let summary = dataset.summary(labels, is_core, *clusters, runner())?;
-    let count_rows = |label| labels.iter().filter(|&&it| it == label).count() as i64;
+    let count_rows = |label| labels.iter().filter(|&&other| other == label).count() as i64;
     assert_eq!(summary.sizes, (0..*clusters as i64).map(count_rows).collect::<Vec<_>>());
 
     if let Some(hierarchy) = &expected.hierarchy {

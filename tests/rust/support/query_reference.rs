@@ -45,9 +45,9 @@ pub fn predict_hdbscan(case: &Case, matrix: &DistanceMatrix, model: HdbscanModel
         let core_distance = find_k_distance(neighbors.chain([(0.0, 1.0)]), case.min_samples);
         let compute_reachability =
             |other: usize| distances[other].max(model.core_distances[other]).max(core_distance);
-        let get_rank =
+        let get_sort_key =
             |&other: &usize| [compute_reachability(other), distances[other]].map(f64::to_bits);
-        let best_row = candidates.min_by_key(get_rank).filter(|&other| {
+        let best_row = candidates.min_by_key(get_sort_key).filter(|&other| {
             let threshold = model.reachability_thresholds.get(model.labels[other] as usize);
             threshold.is_some_and(|&threshold| compute_reachability(other) <= threshold)
         });
