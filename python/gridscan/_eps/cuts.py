@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from gridscan import _native
+from gridscan._sampling import sample_rows
 from gridscan._types import Floats, Indices, Labels, Mask
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.parameters import Settings
@@ -115,10 +116,3 @@ class HierarchyCuts:
         merge_levels = np.full(labels.max() + 2, np.inf)
         np.minimum.at(merge_levels, labels[edge_rows], np.where(levels, levels, np.inf).repeat(2))
         return merge_levels
-
-
-def sample_rows(rows: Indices, max_count: int) -> Indices:
-    """At most `max_count` of the ascending `rows`, in order, and the same at every call."""
-    if len(rows) <= max_count:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, max_count, replace=False))

@@ -4,7 +4,8 @@ import numpy as np
 
 from gridscan import _native
 from gridscan._dataset import Dataset
-from gridscan._eps.cuts import HierarchyCuts, sample_rows
+from gridscan._eps.cuts import HierarchyCuts
+from gridscan._sampling import sample_rows
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.groups import Groups
 from gridscan._validation.parameters import Settings

@@ -19,6 +19,7 @@ from gridscan._plotting.colors import (
 )
 from gridscan._plotting.projection import ColumnSelection, project_rows
 from gridscan._plotting.view import View, compute_view
+from gridscan._sampling import sample_rows
 from gridscan._text import format_count
 from gridscan._types import Columns, Floats, Indices, Labels, Mask
 
@@ -49,7 +50,9 @@ def build_page_data(
     colors = get_label_colors(dataset, labels, n_clusters)
     largest = rank_clusters(labels, n_clusters)[:MAX_SUMMARIES]
     is_present = ~np.isnan(view.axes[0].values)
-    rows = _sample_rows(is_present, summary["representative"][largest])
+    representatives = summary["representative"][largest]
+    other_rows = np.setdiff1d(np.flatnonzero(is_present), representatives, assume_unique=True)
+    rows = np.union1d(representatives, sample_rows(other_rows, MAX_POINTS - len(representatives)))
 
     origins = _choose_origins(view)
     is_cluster = np.arange(n_clusters + 1) < n_clusters
@@ -86,18 +89,6 @@ def _validate_basemap(view: View) -> None:
             t"{Argument('basemap')} needs the axes longitude and latitude, as from "
             t"{Argument('cluster_geo')}, got {', '.join(repr(axis.name) for axis in view.axes)}"
         )
-
-
-def _sample_rows(is_present: Mask, required_rows: Indices) -> Indices:
-    """At most `MAX_POINTS` present rows: `required_rows`, and a uniform sample of the others."""
-    if np.count_nonzero(is_present) <= MAX_POINTS:
-        return np.flatnonzero(is_present)
-    is_candidate = is_present.copy()
-    is_candidate[required_rows] = False
-    sample = np.random.default_rng(0).choice(
-        np.flatnonzero(is_candidate), MAX_POINTS - len(required_rows), replace=False
-    )
-    return np.sort(np.concatenate([sample, required_rows]))
 
 
 def _list_omissions(view: View, is_present: Mask, point_count: int, n_clusters: int) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridscan._plotting.colors import Colors
 from gridscan._plotting.view import View
+from gridscan._sampling import sample_rows
 from gridscan._text import format_count
 from gridscan._types import Floats, Indices, Labels
 
@@ -34,11 +35,11 @@ def add_callouts(ax: Axes, view: View, labels: Labels, ranking: Indices, colors:
         return np.asarray(pixels * 72 / ax.figure.dpi)
 
     extent = np.array(ax.bbox.size) * 72 / ax.figure.dpi - (0, _LEGEND_HEIGHT)
-    clustered = convert_to_points(_subsample(np.flatnonzero(labels >= 0), _OCCLUSION_SAMPLE_SIZE))
+    clustered = convert_to_points(sample_rows(np.flatnonzero(labels >= 0), _OCCLUSION_SAMPLE_SIZE))
     targets = []
     for label in ranking[:_MAX_CALLOUTS].tolist():
         members = np.flatnonzero(labels == label)
-        sample = _subsample(members, _ANCHOR_SAMPLE_SIZE)
+        sample = sample_rows(members, _ANCHOR_SAMPLE_SIZE)
         positions = convert_to_points(sample)
         # The anchor is a member, because the median of a ring lies outside it.
         nearest = abs(positions - np.median(positions, axis=0)).sum(axis=1).argmin()
@@ -96,10 +97,6 @@ def add_outside_count(ax: Axes, view: View) -> None:
     update_note(ax)
     ax.callbacks.connect("xlim_changed", update_note)
     ax.callbacks.connect("ylim_changed", update_note)
-
-
-def _subsample(rows: Indices, max_count: int) -> Indices:
-    return rows[:: len(rows) // max_count + 1]
 
 
 def _find_free_position(

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gridscan._dataset import Dataset
 from gridscan._plotting.projection import Axis, create_time_axis, project_rows
 from gridscan._plotting.view import compute_view
+from gridscan._sampling import sample_rows
 from gridscan._types import Floats, Indices, Labels, Mask
 
 type Colors = NDArray[np.uint8]  # RGB rows
@@ -98,11 +99,9 @@ def _scale_to_unit_square(axes: list[Axis], labels: Labels, rows: Indices) -> Fl
 def _sample_clustered_rows(labels: NDArray[Any], n_clusters: int) -> Indices:
     """A sample of the clustered rows that includes every cluster."""
     rows = np.flatnonzero(labels >= 0)
-    if len(rows) <= _SAMPLE_SIZE:
-        return rows
-    row_by_cluster = np.full(n_clusters, rows[0])
+    row_by_cluster = np.empty(n_clusters, np.intp)
     row_by_cluster[labels[rows]] = rows
-    return np.concatenate([row_by_cluster, np.random.default_rng(0).choice(rows, _SAMPLE_SIZE)])
+    return np.union1d(row_by_cluster, sample_rows(rows, _SAMPLE_SIZE))
 
 
 def _find_adjacent_clusters(xy: Floats, labels: NDArray[Any]) -> tuple[Indices, Indices, Floats]:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridscan._types import Floats, Indices, Labels, Matrix
+from gridscan._sampling import sample_rows
+from gridscan._types import Floats, Labels, Matrix
 
 _SAMPLE_SIZE = 500  # rows drawn from all rows, and again from the clustered rows
 _MAX_RADIUS_RATIO = 5  # of a sampled row's distance from the median, to its 90th percentile
@@ -39,7 +40,8 @@ class PrincipalPlane(NamedTuple):
 def fit_principal_plane(values: Matrix, labels: Labels, *, normalize: bool) -> PrincipalPlane:
     """Fit the plane. Clustered rows are oversampled, so that it separates rare clusters too."""
     column_count = values.shape[1]
-    sample = values[_sample_rows(labels)]
+    populations = np.arange(len(labels)), np.flatnonzero(labels >= 0)
+    sample = values[np.union1d(*(sample_rows(rows, _SAMPLE_SIZE) for rows in populations))]
     sample = _read_rows(sample[np.isfinite(sample).all(axis=1)], normalize)
     if len(sample) < 2:
         return PrincipalPlane(
@@ -68,15 +70,6 @@ def fit_principal_plane(values: Matrix, labels: Labels, *, normalize: bool) -> P
         plane_variances / (column_variances.sum() or 1),
         normalize,
         columns.tolist() if is_equivalent and not normalize else None,
-    )
-
-
-def _sample_rows(labels: Labels) -> Indices:
-    rng = np.random.default_rng(0)
-    clustered = np.flatnonzero(labels >= 0)
-    return np.union1d(
-        rng.choice(len(labels), min(len(labels), _SAMPLE_SIZE), replace=False),
-        rng.choice(clustered, min(len(clustered), _SAMPLE_SIZE), replace=False),
     )
 
 

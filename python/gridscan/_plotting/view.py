@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridscan._plotting.projection import Axis, choose_unit
+from gridscan._sampling import sample_rows
 from gridscan._types import Floats, Labels, Mask
 
 _SAMPLE_SIZE = 20_000  # rows that determine the quantiles
@@ -92,9 +93,7 @@ def _exclude_outliers(
 
 
 def _compute_central_range(coordinates: Floats, row_mask: Mask, tail: float) -> Floats:
-    rows = np.flatnonzero(row_mask)
-    if len(rows) > _SAMPLE_SIZE:
-        rows = np.random.default_rng(0).choice(rows, _SAMPLE_SIZE)
+    rows = sample_rows(np.flatnonzero(row_mask), _SAMPLE_SIZE)
     omitted_count = int(tail * len(rows))
     return np.sort(coordinates[:, rows], axis=1)[:, [omitted_count, -1 - omitted_count]]
 
