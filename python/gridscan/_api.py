@@ -89,13 +89,22 @@ def cluster(
     settings = read_settings(eps, min_samples, algorithm, border, n_jobs)
     min_cluster_size = validate_count("min_cluster_size", min_cluster_size)
     progress_callback = create_progress_callback(progress)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     clusters = dataset.cluster(settings, progress_callback)
     # Copying the points after the index is freed lowers the peak memory.
-    dataset.backend.detach(n_jobs)
+    dataset.backend.detach(settings.n_jobs)
     return Clustering(dataset, settings, clusters, min_cluster_size)
 
 
@@ -176,8 +185,17 @@ def k_distances(
     """
     settings = read_settings(math.inf, min_samples, algorithm, "first", n_jobs)
     progress_callback = create_progress_callback(progress)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     return dataset.compute_k_distances(settings, progress_callback)

@@ -152,15 +152,16 @@ class Dataset(NamedTuple):
 
 def read_dataset(
     X: Any,
+    *,
     metric: MetricLike,
     p: float | None,
     metric_params: Mapping[str, Any] | None,
     sample_weight: Any,
     groups: Any,
-    missing: str,
     time: Any,
     eps_time: Any,
     boxsize: Any,
+    missing: str,
     n_jobs: int | None,
 ) -> Dataset:
     """Validate and convert the arguments that describe the data."""

@@ -89,7 +89,17 @@ def find_duplicates(
     eps, _, algorithm, _, n_jobs = read_settings(eps, 1, algorithm, "first", n_jobs)
     progress_callback = create_progress_callback(progress)
     backend, attributes = read_dataset(
-        X, metric, p, metric_params, None, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=None,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=n_jobs,
     )
     if backend.points is not None:
         backend.points.check_rounding_error("X", eps)

@@ -66,7 +66,7 @@ def image_points(image: Any, threshold: float = 235, invert: bool = False) -> ND
         )
     if alpha is not None:
         is_foreground &= alpha > 0
-    y, x = np.divmod(np.flatnonzero(is_foreground), max(is_foreground.shape[1], 1))
+    y, x = np.divmod(np.flatnonzero(is_foreground), max(channels[0].shape[1], 1))
     return np.column_stack([x, y]).astype(np.int64, copy=False)
 
 

@@ -48,9 +48,18 @@ def suggest_eps(
     array([ 0,  0,  0,  0,  1,  1,  1,  1, -1])
     """
     settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     return compute_suggestion(dataset, settings)
 

@@ -73,9 +73,18 @@ def cluster_hdbscan(
     min_samples = selection.min_cluster_size if min_samples is None else min_samples
     settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     native = dataset.build_hierarchy(
         settings, scale_progress(progress_callback, 0, _BUILD_FRACTION)
@@ -84,7 +93,7 @@ def cluster_hdbscan(
     core_distances = native.get_core_distances()
     # Copying the points after the hierarchy is freed lowers the peak memory.
     del native
-    dataset.backend.detach(n_jobs)
+    dataset.backend.detach(settings.n_jobs)
     result = HdbscanClustering(dataset, settings, core_distances, extraction)
     if progress_callback is not None:
         progress_callback(1.0)
@@ -123,10 +132,19 @@ def build_hierarchy(
     """
     settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     native = dataset.build_hierarchy(settings, progress_callback)
-    dataset.backend.detach(n_jobs)
+    dataset.backend.detach(settings.n_jobs)
     return Hierarchy(dataset, settings, native)

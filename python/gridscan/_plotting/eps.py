@@ -60,9 +60,18 @@ def plot_eps(
     """
     check_axes(ax)
     settings = read_settings(math.inf, min_samples, algorithm, "first", n_jobs)
-    n_jobs = settings.n_jobs
     dataset = read_dataset(
-        X, metric, p, metric_params, sample_weight, groups, missing, time, eps_time, boxsize, n_jobs
+        X,
+        metric=metric,
+        p=p,
+        metric_params=metric_params,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        eps_time=eps_time,
+        boxsize=boxsize,
+        missing=missing,
+        n_jobs=settings.n_jobs,
     )
     hierarchy = dataset.build_hierarchy(settings)
     suggestion = compute_suggestion(dataset, settings, hierarchy)

@@ -54,10 +54,14 @@ def export_list(data: Any) -> list[Any]:
 
 def export_tensors(data: Any) -> Any:
     """A PyTorch tensor as an array, a list of tensors as a list of arrays, or else `data`."""
-    if isinstance(data, list | tuple) and data and _is_tensor(data[0]):
-        return list(map(export_tensors, data))
-    if not _is_tensor(data):
+    first_element = data
+    for _ in range(2):  # a list of rows, each a list of scalars
+        if isinstance(first_element, list | tuple) and first_element:
+            first_element = first_element[0]
+    if not hasattr(type(first_element), "requires_grad"):
         return data
+    if first_element is not data:
+        return list(map(export_tensors, data))
     # float32 holds every value of the formats that numpy lacks.
     tensor = data.float() if re.search("bfloat16|float8", str(data.dtype)) else data
     return tensor.numpy(force=True)  # also with a gradient, or on another device
@@ -157,7 +161,3 @@ def is_missing_value(value: Any) -> bool:
 def is_pandas(frame: Any) -> bool:
     """Whether `frame` is a pandas frame or series."""
     return hasattr(frame, "iloc") and hasattr(frame, "to_numpy")
-
-
-def _is_tensor(data: Any) -> bool:
-    return hasattr(type(data), "requires_grad")

@@ -68,6 +68,11 @@ def test_callable_metric_may_return_tensor(create_tensor):
     assert result.labels.tolist() == [0, 0, -1, -1]
 
 
+def test_rows_may_be_lists_of_tensors(create_tensor):
+    rows = [list(row) for row in create_tensor(ROWS)]
+    assert gridscan.cluster(rows, 1, 2).labels.tolist() == [0, 0, -1, -1]
+
+
 def test_image_may_be_tensor(create_tensor):
     assert gridscan.image_points(create_tensor([[1.0, 0]])).tolist() == [[1, 0]]
 
