@@ -1,7 +1,23 @@
-"""Exact DBSCAN, HDBSCAN and near-duplicate search, in memory linear in the points."""
+"""Exact DBSCAN, HDBSCAN and near-duplicate search, in memory linear in the points.
 
-import importlib
-from typing import TYPE_CHECKING, Any
+cluster, cluster_geo
+    DBSCAN, for any rows and for locations on Earth.
+cluster_hdbscan, build_hierarchy
+    HDBSCAN, and the clusters for every `eps`.
+find_duplicates
+    The rows to keep, so that no two are within `eps`.
+k_distances, suggest_eps, plot_eps
+    The choice of `eps`.
+image_points
+    The foreground pixels of an image, as rows.
+DBSCAN, HDBSCAN, dbscan
+    Replacements for scikit-learn's. They need the extra `sklearn`.
+distributed
+    DBSCAN on Dask collections. It needs the extra `dask`.
+"""
+
+import importlib.util
+from typing import TYPE_CHECKING
 
 from gridscan._api import cluster, cluster_geo, k_distances
 from gridscan._duplicates import Duplicates, find_duplicates
@@ -43,12 +59,32 @@ __all__ = [
     "suggest_eps",
 ]
 
+# Pickles and tracebacks name the public module, so that the private ones can be renamed.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__
 
-def __getattr__(name: str) -> Any:
-    """Import the names that need an optional dependency on first use."""
-    if name == "distributed":
-        return importlib.import_module("gridscan.distributed")
-    if name in ("DBSCAN", "HDBSCAN", "dbscan"):
+_DEPENDENCY_BY_LAZY_NAME = {
+    "DBSCAN": "sklearn",
+    "HDBSCAN": "sklearn",
+    "dbscan": "sklearn",
+    "distributed": "distributed",
+}
+
+
+def __dir__() -> list[str]:
+    """The public names. `help` reads each one, so those whose dependency is absent are omitted."""
+    lazy_names = _DEPENDENCY_BY_LAZY_NAME.items()
+    return __all__ + [name for name, package in lazy_names if importlib.util.find_spec(package)]
+
+
+if not TYPE_CHECKING:  # A type checker would accept every misspelled name.
+
+    def __getattr__(name: str) -> object:
+        """Import the names that need an optional dependency on first use."""
+        if name not in _DEPENDENCY_BY_LAZY_NAME:
+            raise AttributeError(f"module 'gridscan' has no attribute {name!r}")
+        if name == "distributed":
+            return importlib.import_module("gridscan.distributed")
         import_optional("sklearn", "sklearn")
         return getattr(importlib.import_module("gridscan._sklearn"), name)
-    raise AttributeError(f"module 'gridscan' has no attribute {name!r}")

@@ -2,62 +2,90 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from gridscan._dataset import read_dataset
 from gridscan._errors import Argument, ArgumentError, ArgumentTypeError
 from gridscan._geo import is_geometry
-from gridscan._progress import ProgressCallback, create_progress_callback
+from gridscan._progress import create_progress_callback
 from gridscan._result import Clustering
-from gridscan._types import Floats
-from gridscan._validation.metric import MetricLike
+from gridscan._types import (
+    Algorithm,
+    Border,
+    BoxsizeLike,
+    ColumnLike,
+    Floats,
+    GeometryLike,
+    MatrixLike,
+    MetricLike,
+    MissingPolicy,
+    ProgressCallback,
+    TimeWindowLike,
+    WeightsLike,
+)
 from gridscan._validation.parameters import read_settings, validate_count, validate_positive
 from gridscan._validation.points import read_lat_lon
 
 
+class GeoOptions(TypedDict, total=False):
+    """The keywords that `cluster_geo` passes on to `cluster`."""
+
+    sample_weight: WeightsLike | None
+    algorithm: Algorithm
+    n_jobs: int | None
+    groups: ColumnLike | None
+    time: ColumnLike | None
+    eps_time: TimeWindowLike | None
+    border: Border
+    min_cluster_size: int
+    missing: MissingPolicy
+    progress: bool | ProgressCallback
+
+
 def cluster(
-    X: Any,
+    X: MatrixLike,
     eps: float,
     min_samples: int = 5,
     *,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: WeightsLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    border: str = "first",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    border: Border = "first",
     min_cluster_size: int = 1,
-    missing: str = "raise",
+    missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
 ) -> Clustering:
     """Cluster the rows of `X` with DBSCAN.
 
     Parameters
     ----------
-    X : array, list or frame of shape (n, d) or (n,)
-        One row per point. It is never modified.
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
     eps : float
-        Points at most this far apart are neighbours.
-    min_samples : int
-        A point with this many neighbours, itself included, is a core.
-    metric : str or callable
+        Rows at most this far apart are neighbours.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a callable, or another of scikit-learn's names.
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional
         Keyword arguments of the metric.
-    sample_weight : array of shape (n,), optional
-        How much each row counts toward `min_samples`.
-    algorithm : {"auto", "grid", "tree", "brute", "queue"}
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`. A duration counts as its seconds.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
         A hint that changes the speed, never the result.
     n_jobs : int, optional
-        Threads to use. By default all available cores, at most ``OMP_NUM_THREADS``.
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
     groups : array or frame of shape (n,), optional
         One key per row, or a frame of key columns. Rows of different groups are never neighbours.
     time : array of shape (n,), optional
@@ -67,18 +95,30 @@ def cluster(
         "5min", or a number if `time` holds numbers.
     boxsize : float or array of shape (d,), optional
         The side lengths of a periodic box, with 0 for an open axis.
-    border : {"first", "nearest", "noise"}
+    border : {"first", "nearest", "noise"}, default "first"
         A non-core next to cores joins their lowest-numbered cluster, the nearest one's, or none.
-    min_cluster_size : int
+    min_cluster_size : int, default 1
         Clusters of fewer rows become noise.
-    missing : {"raise", "noise"}
+    missing : {"raise", "noise"}, default "raise"
         Whether a row with a missing or infinite value is an error or noise.
-    progress : bool or callable
-        True draws a bar on standard error; a callable is given the completed fraction.
+    progress : bool or callable, default False
+        True draws a bar on standard error. A callable is given the completed fraction.
 
     Returns
     -------
     Clustering
+        The labels and the cores, with methods to predict, summarize and plot.
+
+    See Also
+    --------
+    cluster_geo : The same for locations on Earth, in metres.
+    cluster_hdbscan : Clusters of different densities, without `eps`.
+    suggest_eps : A value for `eps`.
+
+    References
+    ----------
+    Ester, M., Kriegel, H.-P., Sander, J. and Xu, X. (1996). A density-based algorithm for
+    discovering clusters in large spatial databases with noise. Proceedings of KDD-96, 226-231.
 
     Examples
     --------
@@ -109,18 +149,42 @@ def cluster(
 
 
 def cluster_geo(
-    geometry: Any = None,
+    geometry: GeometryLike | None = None,
     *,
-    lat: Any = None,
-    lon: Any = None,
+    lat: ColumnLike | None = None,
+    lon: ColumnLike | None = None,
     eps_m: float,
     min_samples: int = 5,
-    **options: Any,
+    **options: Unpack[GeoOptions],
 ) -> Clustering:
     """Cluster locations on Earth that lie within `eps_m` metres of each other.
 
-    The locations are `geometry`, a GeoSeries or GeoDataFrame of points in any CRS, or else `lat`
-    and `lon` in degrees. The other options are those of `cluster`.
+    Give either `geometry`, or `lat` and `lon`.
+
+    Parameters
+    ----------
+    geometry : GeoSeries or GeoDataFrame, optional
+        Points in any coordinate reference system.
+    lat : array of shape (n,), optional
+        Latitudes in degrees.
+    lon : array of shape (n,), optional
+        Longitudes in degrees, in any range.
+    eps_m : float
+        Locations at most this many metres apart on the globe are neighbours.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    **options : keywords
+        `sample_weight`, `algorithm`, `n_jobs`, `groups`, `time`, `eps_time`, `border`,
+        `min_cluster_size`, `missing` and `progress`, as in `cluster`.
+
+    Returns
+    -------
+    Clustering
+        Its `predict` takes geometry, or rows of latitude and longitude.
+
+    See Also
+    --------
+    cluster : The same for any rows and metric.
 
     Examples
     --------
@@ -155,27 +219,68 @@ def cluster_geo(
 
 
 def k_distances(
-    X: Any,
+    X: MatrixLike,
     min_samples: int = 5,
     *,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: WeightsLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    missing: str = "raise",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
 ) -> Floats:
-    """For each row, the least `eps` that makes it a core.
+    """For each row, compute the least `eps` that makes it a core.
 
-    So ``cluster(X, eps, m).is_core`` equals ``k_distances(X, m) <= eps``. A row that no `eps` makes
-    a core gets infinity, and a missing row NaN. The arguments are those of `cluster`, except that
-    no weight may be negative.
+    So ``cluster(X, eps, m).is_core`` equals ``k_distances(X, m) <= eps``.
+
+    Parameters
+    ----------
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`, from 0 up. A duration counts as its seconds.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
+        A hint that changes the speed, never the result.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    groups : array or frame of shape (n,), optional
+        One key per row, or a frame of key columns. Rows of different groups are never neighbours.
+    time : array of shape (n,), optional
+        One datetime, date, duration or number per row.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    missing : {"raise", "noise"}, default "raise"
+        Whether a row with a missing or infinite value is an error or noise.
+    progress : bool or callable, default False
+        True draws a bar on standard error. A callable is given the completed fraction.
+
+    Returns
+    -------
+    float64 array of shape (n,)
+        Infinity for a row that no `eps` makes a core, and NaN for a missing row.
+
+    See Also
+    --------
+    suggest_eps : One value for `eps`.
 
     Examples
     --------

@@ -10,10 +10,9 @@ import numpy as np
 from gridscan import _native
 from gridscan._backends import create_backend, set_boxsize
 from gridscan._backends.protocol import Backend, Bracket
-from gridscan._progress import ProgressCallback, scale_progress
-from gridscan._types import Floats, Labels, Mask
+from gridscan._progress import scale_progress
+from gridscan._types import Floats, Labels, Mask, MetricLike, ProgressCallback
 from gridscan._validation.attributes import Attributes, read_attributes
-from gridscan._validation.metric import MetricLike
 from gridscan._validation.parameters import MISSING_POLICIES, Settings, validate_choice
 
 type Clusters = tuple[Labels, Mask, int]  # the labels, the core mask and the number of clusters
@@ -25,6 +24,26 @@ class Dataset(NamedTuple):
 
     backend: Backend
     attributes: Attributes
+
+    def get_params(self, settings: Settings) -> dict[str, Any]:
+        """The arguments that every call shares, except the per-row arrays."""
+        _, metric, stored_params = self.backend.export_state()
+        metric_params = {
+            key: value.copy() if isinstance(value, np.ndarray) else value
+            for key, value in stored_params.items()
+        }
+        times, periods = self.attributes.times, self.backend.periods
+        return {
+            "min_samples": settings.min_samples,
+            "metric": metric,
+            "p": metric_params.pop("p") if metric == "minkowski" else None,
+            "metric_params": metric_params or None,
+            "eps_time": None if times is None else times.window.to_argument(),
+            "boxsize": None if periods is None else tuple(periods),
+            "missing": "noise" if self.attributes.skip_missing else "raise",
+            "algorithm": settings.algorithm,
+            "n_jobs": settings.n_jobs,
+        }
 
     def cluster(self, settings: Settings, progress: ProgressCallback | None = None) -> Clusters:
         """Run DBSCAN."""

@@ -8,10 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._dataset import read_dataset
-from gridscan._progress import ProgressCallback, create_progress_callback
+from gridscan._progress import create_progress_callback
 from gridscan._text import format_count
-from gridscan._types import Floats, Mask
-from gridscan._validation.metric import MetricLike
+from gridscan._types import (
+    Algorithm,
+    BoxsizeLike,
+    ColumnLike,
+    Floats,
+    Mask,
+    MatrixLike,
+    MetricLike,
+    MissingPolicy,
+    ProgressCallback,
+    TimeWindowLike,
+)
 from gridscan._validation.parameters import read_settings
 from gridscan._validation.priority import read_priority
 
@@ -30,11 +40,17 @@ class Duplicates:
         The distance to that row, and 0 for a kept row.
     """
 
-    __module__ = "gridscan"
-
     keep: Mask
     duplicate_of: NDArray[np.int64]
     distance: Floats
+
+    def _repr_html_(self) -> str:
+        from gridscan._html.notebook import render_display, render_size_table
+
+        table = render_size_table(
+            "duplicates of row", self.duplicate_of[~self.keep], len(self.keep)
+        )
+        return render_display(self, {}, table)
 
     def __repr__(self) -> str:
         row_count, kept_count = len(self.keep), np.count_nonzero(self.keep)
@@ -45,20 +61,20 @@ class Duplicates:
 
 
 def find_duplicates(
-    X: Any,
+    X: MatrixLike,
     eps: float,
     *,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    priority: Any = None,
-    algorithm: str = "auto",
+    priority: ColumnLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    missing: str = "raise",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
 ) -> Duplicates:
     """Select rows so that no two are within `eps`, and every other row is within `eps` of one.
@@ -68,17 +84,47 @@ def find_duplicates(
 
     Parameters
     ----------
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    eps : float
+        A row at most this far from a kept row is its duplicate.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
     priority : array of shape (n,), optional
-        One number, datetime or duration per row.
-    missing : {"raise", "noise"}
-        Whether a row with a missing or infinite value is an error, or is kept and compared with
-        no other row.
-
-    The other parameters are those of `cluster`.
+        One number, datetime or duration per row. The higher one is kept.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
+        A hint that changes the speed, never the result.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    groups : array or frame of shape (n,), optional
+        One key per row, or a frame of key columns. Rows of different groups are never neighbours.
+    time : array of shape (n,), optional
+        One datetime, date, duration or number per row.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    missing : {"raise", "noise"}, default "raise"
+        Whether a row with a missing or infinite value is an error, or is kept and compared with no
+        other row.
+    progress : bool or callable, default False
+        True draws a bar on standard error. A callable is given the completed fraction.
 
     Returns
     -------
     Duplicates
+        The rows to keep, and the kept row that each other row duplicates.
+
+    See Also
+    --------
+    cluster : Chains of neighbours, whose ends may be far apart.
 
     Examples
     --------
@@ -86,7 +132,8 @@ def find_duplicates(
     >>> gridscan.find_duplicates([0, 1, 2, 3, 10], eps=1).duplicate_of
     array([0, 0, 2, 2, 4])
     """
-    eps, _, algorithm, _, n_jobs = read_settings(eps, 1, algorithm, "first", n_jobs)
+    settings = read_settings(eps, 1, algorithm, "first", n_jobs)
+    eps, n_jobs = settings.eps, settings.n_jobs
     progress_callback = create_progress_callback(progress)
     backend, attributes = read_dataset(
         X,

@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._types import ImageLike
 from gridscan._validation.arrays import is_number
 from gridscan._validation.containers import export_array, export_scalar
 
 type _Pixels = NDArray[np.uint8]
 
 
-def image_points(image: Any, threshold: float = 235, invert: bool = False) -> NDArray[np.int64]:
+def image_points(
+    image: ImageLike, threshold: float = 235, invert: bool = False
+) -> NDArray[np.int64]:
     """Return the coordinates of the foreground pixels, row by row from the top left.
 
     A pixel is background when its red, green and blue are all above `threshold`, or when it is
@@ -25,9 +28,9 @@ def image_points(image: Any, threshold: float = 235, invert: bool = False) -> ND
         The channels are grey, grey and alpha, RGB, or RGBA. Floats run from 0 to 1, uint16 to
         65535, and other integers to 255; True is white. A Pillow image is first transposed by
         its EXIF orientation. A TIFF or PGM file has the depth that it declares.
-    threshold : float
+    threshold : float, default 235
         From 0 to 255, at any bit depth.
-    invert : bool
+    invert : bool, default False
         Apply the rule to the negative, for a light foreground on a dark background.
 
     Returns
@@ -54,8 +57,9 @@ def image_points(image: Any, threshold: float = 235, invert: bool = False) -> ND
 
     pillow = sys.modules.get("PIL.Image")
     if pillow is not None and isinstance(image, pillow.Image):
-        image = _convert_pillow_image(image)
-    channels = _split_channels(image)
+        channels = _split_channels(_convert_pillow_image(image))
+    else:
+        channels = _split_channels(image)
     alpha = channels.pop() if len(channels) % 2 == 0 else None
 
     integer_threshold = int(float(threshold))

@@ -2,11 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable
 
 from gridscan._errors import Argument, ArgumentTypeError
-
-type ProgressCallback = Callable[[float], object]
+from gridscan._types import ProgressCallback
 
 _BAR_WIDTH = 30
 _REDRAW_INTERVAL_SECONDS = 0.04

@@ -1,8 +1,9 @@
 """The result of `cluster`."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -16,12 +17,18 @@ from gridscan._optional import import_optional
 from gridscan._serialization import State, deserialize_result, serialize_result
 from gridscan._summary import build_summary, unwrap_coordinates
 from gridscan._text import format_count
-from gridscan._types import Columns, Floats, Labels, Matrix
+from gridscan._types import (
+    Axes,
+    ColumnLike,
+    Columns,
+    Floats,
+    GeoDataFrame,
+    Labels,
+    Matrix,
+    MatrixLike,
+    Shape,
+)
 from gridscan._validation.parameters import Settings, validate_choice
-
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-    from matplotlib.axes import Axes
 
 
 @Sequence.register  # which polars requires
@@ -35,13 +42,22 @@ class Clustering(NDArrayOperatorsMixin):
     is_core : bool array of shape (n,)
         Whether each row is a core of its cluster.
     n_clusters : int
+        The number of clusters.
 
     Notes
     -----
     Modifying the arrays does not affect the methods, which read a private copy.
+
+    Examples
+    --------
+    >>> import gridscan
+    >>> result = gridscan.cluster([0, 1, 2, 10, 11, 50], eps=1, min_samples=2)
+    >>> result
+    <Clustering of 6 rows, 2 clusters, 16.7% noise, 50.0% in the largest>
+    >>> result == -1
+    array([False, False, False, False, False,  True])
     """
 
-    __module__ = "gridscan"
     __hash__ = object.__hash__  # `==` is element-wise
 
     def __init__(
@@ -61,12 +77,50 @@ class Clustering(NDArrayOperatorsMixin):
             clusters = self._get_clusters()
         self.labels, self.is_core, self.n_clusters = clusters
 
-    def predict(self, Y: Any, groups: Any = None, time: Any = None) -> Labels:
-        """The cluster that each new row would be a border of, or -1.
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """A read-only mapping of the arguments that gave this result, without the per-row arrays.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([0, 1, 5], eps=1, min_samples=2, metric="l1")
+        >>> result.params["eps"], result.params["metric"]
+        (1.0, 'manhattan')
+        >>> gridscan.cluster([7, 8], **result.params).labels
+        array([0, 0])
+        """
+        return MappingProxyType(self._get_own_params() | self._dataset.get_params(self._settings))
+
+    def predict(
+        self, Y: MatrixLike, groups: ColumnLike | None = None, time: ColumnLike | None = None
+    ) -> Labels:
+        """Give each new row the cluster that it would be a border of, or -1.
 
         A row that equals a core, or is at distance 0 from it, takes its label. Any other follows
-        the `border` rule. `groups` and `time` are required if the clustered rows had them.
-        The first call indexes the cores. The clusters never change.
+        the `border` rule. The first call indexes the cores. The clusters never change.
+
+        Parameters
+        ----------
+        Y : array, list, frame or sparse matrix of shape (m, d)
+            New rows with the columns of `X`, or their distances to the n clustered rows if `metric`
+            was "precomputed".
+        groups : array or frame of shape (m,), optional
+            Their keys. Required if the clustered rows had groups.
+        time : array of shape (m,), optional
+            Their times. Required if the clustered rows had times.
+
+        Returns
+        -------
+        int64 array of shape (m,)
+            The labels.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([0, 1, 2, 10, 11, 50], eps=1, min_samples=2)
+        >>> result.predict([2.5, 6, 9])
+        array([ 0, -1,  1])
         """
         if self._predictor is None:
             self._predictor = self._create_predictor()
@@ -74,7 +128,20 @@ class Clustering(NDArrayOperatorsMixin):
         return labels if self._label_map is None else self._label_map[labels]
 
     def indices(self) -> list[Labels]:
-        """For each cluster, the indices of its rows, ascending."""
+        """List the rows of each cluster.
+
+        Returns
+        -------
+        list of int64 arrays
+            For each cluster, the indices of its rows, ascending.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([0, 1, 2, 10, 11, 50], eps=1, min_samples=2)
+        >>> result.indices()
+        [array([0, 1, 2]), array([3, 4])]
+        """
         labels, _, n_clusters = self._get_clusters()
         rows, ends = _native.rows_by_cluster(labels, n_clusters)
         bounds = [0, *ends.tolist()]
@@ -94,6 +161,11 @@ class Clustering(NDArrayOperatorsMixin):
 
         Sparse rows have no axes here, and precomputed distances no representative or radius either.
 
+        Returns
+        -------
+        dict of arrays
+            Each has one value per cluster.
+
         Examples
         --------
         >>> import gridscan
@@ -105,12 +177,29 @@ class Clustering(NDArrayOperatorsMixin):
             self._dataset, self._get_clusters(), self._get_max_gap(), self._settings.n_jobs
         )
 
-    def to_geodataframe(self, geometry: str = "hull") -> GeoDataFrame:
-        """`summary` with a shape for each cluster, in the input's CRS. Needs the extra `geo`.
+    def to_geodataframe(self, geometry: Shape = "hull") -> GeoDataFrame:
+        """Return `summary` with a shape for each cluster. Needs the extra `geo`.
 
-        `geometry` is "hull" (convex), "concave", "box" or "centroid". All but centroids are
-        polygons, even of collinear points, and a cluster across the antimeridian has two parts.
-        Durations are float seconds and tuple keys are text, so that GIS formats can store them.
+        All but centroids are polygons, even of collinear points, and a cluster across the
+        antimeridian has two parts. Durations are float seconds and tuple keys are text, so that GIS
+        formats can store them.
+
+        Parameters
+        ----------
+        geometry : {"hull", "concave", "box", "centroid"}, default "hull"
+            The convex hull, a concave hull, the bounding box or the mean position.
+
+        Returns
+        -------
+        geopandas.GeoDataFrame
+            One row per cluster, in the input's coordinate reference system.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([[0, 0], [1, 0], [0, 1], [9, 9]], eps=1, min_samples=2)
+        >>> result.to_geodataframe().area.tolist()
+        [0.5]
         """
         validate_choice("geometry", geometry, SHAPES)
         points, metric = self._dataset.backend.points, self._dataset.backend.metric
@@ -125,7 +214,9 @@ class Clustering(NDArrayOperatorsMixin):
             coordinates = unwrap_coordinates(coordinates, labels, summary, periods)
         times = self._dataset.attributes.times
         if times is not None and (zone := times.column.zone):
-            summary |= {it: zone.convert_to_pandas(summary[it]) for it in ("time_min", "time_max")}
+            summary |= {
+                name: zone.convert_to_pandas(summary[name]) for name in ("time_min", "time_max")
+            }
         return build_geodataframe(
             geometry, summary, labels, coordinates, metric.name, points.geometry
         )
@@ -144,11 +235,25 @@ class Clustering(NDArrayOperatorsMixin):
 
         Parameters
         ----------
+        ax : matplotlib.axes.Axes, optional
+            The Axes to draw on. By default that of a new figure.
         columns : two column names or indices, optional
-            The x and y axes. "time" selects the times, if the rows were clustered with them.
-            By default, wide rows are projected on the plane of greatest variance.
+            The x and y axes. "time" selects the times, if the rows were clustered with them. By
+            default, wide rows are projected on the plane of greatest variance.
         clusters : label or iterable of labels, optional
             The clusters to zoom to and to colour. The other rows are grey.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            `ax`, or that of a new figure.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([[0, 0], [1, 0], [0, 1], [9, 9]], eps=1, min_samples=2)
+        >>> result.plot(columns=(1, 0)).get_xlabel()
+        'column 1'
         """
         from gridscan._plotting.clusters import plot_clusters
 
@@ -167,20 +272,39 @@ class Clustering(NDArrayOperatorsMixin):
 
         Parameters
         ----------
-        basemap : bool
+        path : str or path
+            The file to write. An existing one is replaced only by a complete page.
+        basemap : bool, default False
             Draw locations on a street map, whose tiles the page then requests from OpenFreeMap.
             Otherwise the page requests nothing.
         columns : two or three column names or indices, optional
             The axes, as in `plot`.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([[0, 0], [1, 0], [0, 1], [9, 9]], eps=1, min_samples=2)
+        >>> result.write_html("clusters.html")
         """
         from gridscan._html.page import write_page
 
         write_page(path, self._render_html(columns, basemap=basemap))
 
     def colours(self) -> NDArray[np.uint8]:
-        """The colours of `plot`: an RGB row for each cluster, and a last one for noise.
+        """Return the colours of `plot`, to index with `labels`.
 
-        So ``result.colours()[result.labels]`` has the colour of each row.
+        Returns
+        -------
+        uint8 array of shape (n_clusters + 1, 3)
+            An RGB row from 0 to 255 for each cluster, and a last one for noise.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> import matplotlib.pyplot as plt
+        >>> result = gridscan.cluster([[0, 0], [1, 0], [0, 1], [9, 9]], eps=1, min_samples=2)
+        >>> colours = result.colours()[result.labels] / 255  # matplotlib takes 0 to 1
+        >>> points = plt.scatter([0, 1, 0, 9], [0, 0, 1, 9], c=colours)
         """
         from gridscan._plotting.colors import get_label_colors
 
@@ -200,6 +324,11 @@ class Clustering(NDArrayOperatorsMixin):
             self._dataset, clusters, summary, columns, basemap=basemap, invert_y=invert_y
         )
         return render_page(data, plotly_script)
+
+    def _get_own_params(self) -> dict[str, Any]:
+        """The arguments that only this algorithm takes."""
+        eps, border = self._settings.eps, self._settings.border
+        return {"eps": eps, "border": border, "min_cluster_size": self._min_cluster_size}
 
     def _create_predictor(self) -> Predictor:
         labels, is_core = self._unfiltered
@@ -239,7 +368,9 @@ class Clustering(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         def unwrap_labels(values: tuple[Any, ...]) -> tuple[Any, ...]:
-            return tuple(it.labels if isinstance(it, Clustering) else it for it in values)
+            return tuple(
+                value.labels if isinstance(value, Clustering) else value for value in values
+            )
 
         if "out" in options:
             options["out"] = unwrap_labels(options["out"])
@@ -253,6 +384,13 @@ class Clustering(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         return self.labels[key]
+
+    def _repr_html_(self) -> str:
+        from gridscan._html.notebook import render_display, render_size_table
+
+        labels = self._get_clusters()[0]
+        table = render_size_table("cluster", labels[labels >= 0], len(labels))
+        return render_display(self, self.params, table)
 
     def __repr__(self) -> str:
         labels, _, n_clusters = self._get_clusters()

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 if TYPE_CHECKING:
     import geopandas
     import matplotlib.axes
+    import PIL.Image
 
 type Algorithm = Literal["auto", "grid", "tree", "brute", "queue"]
+type EstimatorAlgorithm = Algorithm | Literal["kd_tree", "ball_tree"]
 type Border = Literal["first", "nearest", "noise"]
 type MissingPolicy = Literal["raise", "noise"]
 type SelectionMethod = Literal["eom", "leaf"]
@@ -58,13 +60,20 @@ class SupportsArray(Protocol):
     def __array__(self) -> Any: ...
 
 
+class SupportsColumns(Protocol):
+    """A frame of any library."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
 class SparseMatrix(Protocol):
     """A SciPy sparse matrix or array."""
 
     def tocsr(self) -> Any: ...
 
 
-type ColumnLike = SupportsArray | Sequence[object]  # one value per row
+type ColumnLike = SupportsArray | SupportsColumns | Sequence[object]  # one value per row
 type MatrixLike = ColumnLike | SparseMatrix  # one point per row
 type WeightsLike = ColumnLike | float | timedelta
 type BoxsizeLike = ArrayLike
@@ -73,6 +82,7 @@ type ProgressCallback = Callable[[float], object]
 
 # An alias is evaluated lazily, so `inspect.signature` does not need these optional packages.
 type Axes = matplotlib.axes.Axes
+type ImageLike = PIL.Image.Image | SupportsArray | Sequence[object]
 type GeoDataFrame = geopandas.GeoDataFrame
 type GeometryLike = geopandas.GeoSeries | geopandas.GeoDataFrame | geopandas.array.GeometryArray
 

@@ -16,7 +16,6 @@ from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import (
     PLAIN_METRICS,
     Metric,
-    MetricLike,
     is_native_metric,
     reject_metric_options,
     resolve_metric,
@@ -28,7 +27,7 @@ from gridscan._validation.points import Points, has_engine_layout, read_coordina
 
 def create_backend(
     X: Any,
-    metric: MetricLike,
+    metric: object,
     p: float | None,
     params: Mapping[str, Any] | None,
     skip_missing: bool,

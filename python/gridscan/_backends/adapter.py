@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from gridscan import _native
 from gridscan._backends.scales import IdentityScale, MismatchScale
-from gridscan._progress import ProgressCallback
-from gridscan._types import Floats, Labels, Mask
+from gridscan._types import Floats, Labels, Mask, ProgressCallback
 from gridscan._validation.attributes import Attributes
 
 

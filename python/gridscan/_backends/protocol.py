@@ -1,16 +1,18 @@
 """The interface between `Dataset` and a kind of rows and metric."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 from gridscan import _native
 from gridscan._types import Columns, Labels, Mask
 from gridscan._validation.attributes import Attributes
-from gridscan._validation.metric import Metric, MetricLike
+from gridscan._validation.metric import Metric
 from gridscan._validation.parameters import Settings
 from gridscan._validation.points import Points
 
-type BackendState = tuple[Any, MetricLike, dict[str, Any]]  # X, metric and metric_params
+type BackendState = tuple[
+    Any, str | Callable[..., Any], dict[str, Any]
+]  # X, metric and metric_params
 
 
 class Queries(NamedTuple):

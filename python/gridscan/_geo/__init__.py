@@ -1,14 +1,16 @@
 """Geometry input and output. The submodules need the extra `geo`."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridscan._types import Shape
+
 type Area = tuple[float, float, float, float]  # west, south, east and north, in degrees
 
-SHAPES = ("hull", "concave", "box", "centroid")
+SHAPES: tuple[Shape, ...] = get_args(Shape.__value__)
 
 
 class GeometrySource(NamedTuple):

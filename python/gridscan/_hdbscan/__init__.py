@@ -7,8 +7,19 @@ from typing import Any
 from gridscan._dataset import read_dataset
 from gridscan._hdbscan.hierarchy import Hierarchy
 from gridscan._hdbscan.result import HdbscanClustering
-from gridscan._progress import ProgressCallback, create_progress_callback, scale_progress
-from gridscan._validation.metric import MetricLike
+from gridscan._progress import create_progress_callback, scale_progress
+from gridscan._types import (
+    Algorithm,
+    BoxsizeLike,
+    ColumnLike,
+    MatrixLike,
+    MetricLike,
+    MissingPolicy,
+    ProgressCallback,
+    SelectionMethod,
+    TimeWindowLike,
+    WeightsLike,
+)
 from gridscan._validation.parameters import read_settings
 from gridscan._validation.selection import read_selection
 
@@ -16,46 +27,89 @@ _BUILD_FRACTION = 0.95  # of the progress of `cluster_hdbscan`
 
 
 def cluster_hdbscan(
-    X: Any,
+    X: MatrixLike,
     min_cluster_size: int = 5,
     min_samples: int | None = None,
     *,
-    cluster_selection_method: str = "eom",
+    cluster_selection_method: SelectionMethod = "eom",
     cluster_selection_epsilon: float = 0.0,
     max_cluster_size: int | None = None,
     allow_single_cluster: bool = False,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: WeightsLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    missing: str = "raise",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
 ) -> HdbscanClustering:
     """Cluster the rows of `X` with HDBSCAN, which finds clusters of different densities.
 
-    The partition does not depend on the row order. The arguments not listed here are those of
-    `cluster`, except that no weight may be negative.
+    The partition does not depend on the row order.
 
     Parameters
     ----------
-    min_cluster_size : int
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    min_cluster_size : int, default 5
         The least number of rows, or sum of weights, of a cluster.
     min_samples : int, optional
-        The neighbour count of a core, itself included. By default `min_cluster_size`.
-    cluster_selection_method : {"eom", "leaf"}
+        A row with this many neighbours, itself included, is a core. By default `min_cluster_size`.
+    cluster_selection_method : {"eom", "leaf"}, default "eom"
         Select the most stable clusters of the condensed tree, or its leaves.
-    cluster_selection_epsilon : float
+    cluster_selection_epsilon : float, default 0.0
         Clusters that separate below this distance are not split.
     max_cluster_size : int, optional
         "eom" selects no larger cluster.
-    allow_single_cluster : bool
+    allow_single_cluster : bool, default False
         Whether all rows, or a whole group, may be selected as one cluster.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`, from 0 up. A duration counts as its seconds.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
+        A hint that changes the speed, never the result.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    groups : array or frame of shape (n,), optional
+        One key per row, or a frame of key columns. Rows of different groups are never neighbours.
+    time : array of shape (n,), optional
+        One datetime, date, duration or number per row.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    missing : {"raise", "noise"}, default "raise"
+        Whether a row with a missing or infinite value is an error or noise.
+    progress : bool or callable, default False
+        True draws a bar on standard error. A callable is given the completed fraction.
+
+    Returns
+    -------
+    HdbscanClustering
+        The labels, membership probabilities and outlier scores.
+
+    See Also
+    --------
+    build_hierarchy : The costly part, for many selections.
+    cluster : DBSCAN, at one density.
+
+    References
+    ----------
+    Campello, R. J. G. B., Moulavi, D. and Sander, J. (2013). Density-based clustering based on
+    hierarchical density estimates. https://doi.org/10.1007/978-3-642-37456-2_14
 
     Examples
     --------
@@ -94,32 +148,78 @@ def cluster_hdbscan(
     # Copying the points after the hierarchy is freed lowers the peak memory.
     del native
     dataset.backend.detach(settings.n_jobs)
-    result = HdbscanClustering(dataset, settings, core_distances, extraction)
+    result = HdbscanClustering(dataset, settings, selection, core_distances, extraction)
     if progress_callback is not None:
         progress_callback(1.0)
     return result
 
 
 def build_hierarchy(
-    X: Any,
+    X: MatrixLike,
     min_samples: int = 5,
     *,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: WeightsLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    missing: str = "raise",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
 ) -> Hierarchy:
     """Compute the DBSCAN clusters of `X` for every `eps`, from which extractions are cheap.
 
-    The arguments are those of `cluster`, except that no weight may be negative.
+    Parameters
+    ----------
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`, from 0 up. A duration counts as its seconds.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
+        A hint that changes the speed, never the result.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    groups : array or frame of shape (n,), optional
+        One key per row, or a frame of key columns. Rows of different groups are never neighbours.
+    time : array of shape (n,), optional
+        One datetime, date, duration or number per row.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    missing : {"raise", "noise"}, default "raise"
+        Whether a row with a missing or infinite value is an error or noise.
+    progress : bool or callable, default False
+        True draws a bar on standard error. A callable is given the completed fraction.
+
+    Returns
+    -------
+    Hierarchy
+        Its methods compute no distances.
+
+    See Also
+    --------
+    cluster_hdbscan : One selection, in one call.
+
+    References
+    ----------
+    Campello, R. J. G. B., Moulavi, D. and Sander, J. (2013). Density-based clustering based on
+    hierarchical density estimates. https://doi.org/10.1007/978-3-642-37456-2_14
 
     Examples
     --------

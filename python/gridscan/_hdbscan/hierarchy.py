@@ -1,7 +1,9 @@
 """The result of `build_hierarchy`."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -11,34 +13,64 @@ from gridscan._hdbscan.result import HdbscanClustering
 from gridscan._result import Clustering
 from gridscan._serialization import State, deserialize_dataset, serialize_dataset
 from gridscan._text import format_count
-from gridscan._types import Floats
+from gridscan._types import (
+    Axes,
+    Floats,
+    SelectionMethod,
+)
 from gridscan._validation.parameters import Settings, validate_count, validate_positive
 from gridscan._validation.selection import read_selection
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Hierarchy:
     """The DBSCAN clusters of some rows, without borders, for every `eps`."""
-
-    __module__ = "gridscan"
 
     def __init__(self, dataset: Dataset, settings: Settings, native: _native.Hierarchy) -> None:
         self._dataset = dataset
         self._settings = settings
         self._native = native
 
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """A read-only mapping of the arguments of `build_hierarchy`, without the per-row arrays."""
+        return MappingProxyType(self._dataset.get_params(self._settings))
+
     def extract_hdbscan(
         self,
         min_cluster_size: int = 5,
         *,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: SelectionMethod = "eom",
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
         allow_single_cluster: bool = False,
     ) -> HdbscanClustering:
-        """The result of `cluster_hdbscan` with these arguments and the hierarchy's."""
+        """Select HDBSCAN's clusters.
+
+        Parameters
+        ----------
+        min_cluster_size : int, default 5
+            The least number of rows, or sum of weights, of a cluster.
+        cluster_selection_method : {"eom", "leaf"}, default "eom"
+            Select the most stable clusters of the condensed tree, or its leaves.
+        cluster_selection_epsilon : float, default 0.0
+            Clusters that separate below this distance are not split.
+        max_cluster_size : int, optional
+            "eom" selects no larger cluster.
+        allow_single_cluster : bool, default False
+            Whether all rows, or a whole group, may be selected as one cluster.
+
+        Returns
+        -------
+        HdbscanClustering
+            The result of `cluster_hdbscan` with these arguments and the hierarchy's.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> hierarchy = gridscan.build_hierarchy([0, 1, 2, 100, 110, 120, 500], min_samples=2)
+        >>> hierarchy.extract_hdbscan(min_cluster_size=3).labels
+        array([ 0,  0,  0,  1,  1,  1, -1])
+        """
         selection = read_selection(
             min_cluster_size,
             cluster_selection_method,
@@ -47,10 +79,32 @@ class Hierarchy:
             allow_single_cluster,
         )
         extraction = self._native.extract_hdbscan(selection, self._settings.n_jobs)
-        return HdbscanClustering(self._dataset, self._settings, self._core_distances, extraction)
+        return HdbscanClustering(
+            self._dataset, self._settings, selection, self._core_distances, extraction
+        )
 
     def extract_dbscan(self, eps: float, *, min_cluster_size: int = 1) -> Clustering:
-        """The result of `cluster` with these arguments, the hierarchy's and ``border="noise"``."""
+        """Cut the hierarchy at `eps`.
+
+        Parameters
+        ----------
+        eps : float
+            Rows at most this far apart are neighbours.
+        min_cluster_size : int, default 1
+            Clusters of fewer rows become noise.
+
+        Returns
+        -------
+        Clustering
+            The result of `cluster` with these arguments, the hierarchy's and ``border="noise"``.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> hierarchy = gridscan.build_hierarchy([0, 1, 2, 100, 110, 120, 500], min_samples=2)
+        >>> hierarchy.extract_dbscan(eps=1).labels
+        array([ 0,  0,  0, -1, -1, -1, -1])
+        """
         settings = self._settings._replace(eps=validate_positive("eps", eps))
         min_cluster_size = validate_count("min_cluster_size", min_cluster_size)
         if (points := self._dataset.backend.points) is not None:
@@ -59,10 +113,22 @@ class Hierarchy:
         return Clustering(self._dataset, settings, clusters, min_cluster_size)
 
     def to_linkage(self) -> Floats:
-        """The linkage matrix of `scipy.cluster.hierarchy`, of shape (n - 1, 4).
+        """The linkage matrix of `scipy.cluster.hierarchy`.
 
         Its distances are mutual reachabilities, and its counts are of rows, not weights. Groups,
         disconnected parts and missing rows merge at infinity.
+
+        Returns
+        -------
+        float64 array of shape (n - 1, 4)
+            For each merge: the two clusters, their distance and their row count.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> gridscan.build_hierarchy([0, 1, 5], min_samples=1).to_linkage()[:, 2:]
+        array([[1., 2.],
+               [4., 3.]])
         """
         return self._native.to_linkage(self._settings.n_jobs).reshape(-1, 4)
 
@@ -71,7 +137,7 @@ class Hierarchy:
         min_cluster_size: int = 5,
         ax: Axes | None = None,
         *,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: SelectionMethod = "eom",
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
         allow_single_cluster: bool = False,
@@ -80,6 +146,33 @@ class Hierarchy:
 
         A cluster is a box as wide as its size at birth, over the range of `eps` in which it exists.
         Those that `extract_hdbscan` selects with these arguments are coloured. Needs matplotlib.
+
+        Parameters
+        ----------
+        min_cluster_size : int, default 5
+            The least number of rows, or sum of weights, of a cluster.
+        ax : matplotlib.axes.Axes, optional
+            The Axes to draw on. By default that of a new figure.
+        cluster_selection_method : {"eom", "leaf"}, default "eom"
+            Select the most stable clusters of the condensed tree, or its leaves.
+        cluster_selection_epsilon : float, default 0.0
+            Clusters that separate below this distance are not split.
+        max_cluster_size : int, optional
+            "eom" selects no larger cluster.
+        allow_single_cluster : bool, default False
+            Whether all rows, or a whole group, may be selected as one cluster.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            `ax`, or that of a new figure.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> hierarchy = gridscan.build_hierarchy([0, 1, 2, 100, 110, 120, 500], min_samples=2)
+        >>> hierarchy.plot(min_cluster_size=3).get_title()
+        '2 selected of 3 in the condensed tree'
         """
         from gridscan._plotting.condensed_tree import plot_condensed_tree
 
@@ -116,6 +209,11 @@ class Hierarchy:
             self._dataset.attributes.to_native(),
             self._settings.n_jobs,
         )
+
+    def _repr_html_(self) -> str:
+        from gridscan._html.notebook import render_display
+
+        return render_display(self, self.params)
 
     def __repr__(self) -> str:
         row_count, min_samples = self._dataset.backend.row_count, self._settings.min_samples

@@ -1,5 +1,7 @@
 """The result of HDBSCAN."""
 
+from typing import Any
+
 import numpy as np
 
 from gridscan._dataset import Dataset, Predictor
@@ -7,6 +9,7 @@ from gridscan._result import Clustering
 from gridscan._serialization import State
 from gridscan._types import Floats, Labels
 from gridscan._validation.parameters import Settings
+from gridscan._validation.selection import Selection
 
 # The labels, the probabilities, the outlier scores and each cluster's reachability threshold.
 type Extraction = tuple[Labels, Floats, Floats, Floats]
@@ -28,14 +31,21 @@ class HdbscanClustering(Clustering):
     below the `eps` at which the cluster was born.
     """
 
-    __module__ = "gridscan"
-
     def __init__(
-        self, dataset: Dataset, settings: Settings, core_distances: Floats, extraction: Extraction
+        self,
+        dataset: Dataset,
+        settings: Settings,
+        selection: Selection,
+        core_distances: Floats,
+        extraction: Extraction,
     ) -> None:
         labels, self.probabilities, self.outlier_scores, self._thresholds = extraction
         self._core_distances = core_distances
+        self._selection_params = selection.to_arguments()
         super().__init__(dataset, settings, (labels, labels >= 0, len(self._thresholds)), 1)
+
+    def _get_own_params(self) -> dict[str, Any]:
+        return self._selection_params
 
     def _create_predictor(self) -> Predictor:
         return self._dataset.create_hdbscan_predictor(
@@ -52,6 +62,7 @@ class HdbscanClustering(Clustering):
         return super().__getstate__() | {
             "probabilities": self.probabilities,
             "outlier_scores": self.outlier_scores,
+            "selection": self._selection_params,
             "core_distances": self._core_distances,
             "reachability_thresholds": self._thresholds,
         }
@@ -59,5 +70,6 @@ class HdbscanClustering(Clustering):
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         self.probabilities, self.outlier_scores = state["probabilities"], state["outlier_scores"]
+        self._selection_params = state.get("selection", {})
         self._core_distances = state["core_distances"].astype(np.float64)
         self._thresholds = state["reachability_thresholds"].astype(np.float64)

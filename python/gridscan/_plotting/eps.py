@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,44 +19,95 @@ from gridscan._plotting.axes import (
 )
 from gridscan._plotting.projection import choose_unit
 from gridscan._text import format_count
-from gridscan._types import Floats
-from gridscan._validation.metric import MetricLike
+from gridscan._types import (
+    Algorithm,
+    Axes,
+    BoxsizeLike,
+    ColumnLike,
+    Floats,
+    MatrixLike,
+    MetricLike,
+    MissingPolicy,
+    TimeWindowLike,
+    WeightsLike,
+)
 from gridscan._validation.parameters import read_settings
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_RATIO = 1e100  # of a plotted eps to the suggestion
 _CORE_COLOR, _NOISE_COLOR, _CLUSTER_COLOR = "#0a6edc", "#707070", "#e07800"
 
 
 def plot_eps(
-    X: Any,
+    X: MatrixLike,
     min_samples: int = 5,
     *,
     metric: MetricLike = "euclidean",
     p: float | None = None,
     metric_params: Mapping[str, Any] | None = None,
-    sample_weight: Any = None,
-    algorithm: str = "auto",
+    sample_weight: WeightsLike | None = None,
+    algorithm: Algorithm = "auto",
     n_jobs: int | None = None,
-    groups: Any = None,
-    time: Any = None,
-    eps_time: Any = None,
-    boxsize: Any = None,
-    missing: str = "raise",
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
+    eps_time: TimeWindowLike | None = None,
+    boxsize: BoxsizeLike | None = None,
+    missing: MissingPolicy = "raise",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the share of cores, the share of noise and the number of clusters against `eps`.
 
     The share of cores is the k-distance curve transposed. A vertical line marks the suggestion of
-    `suggest_eps`, whose arguments these are, and the title has its cluster count and noise
-    share. Needs matplotlib.
+    `suggest_eps`, and the title has its cluster count and noise share. Needs matplotlib.
+
+    Parameters
+    ----------
+    X : array, list, frame or sparse matrix of shape (n, d) or (n,)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    p : float, optional
+        The exponent of "minkowski".
+    metric_params : mapping, optional
+        Keyword arguments of the metric.
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`, from 0 up. A duration counts as its seconds.
+    algorithm : {"auto", "grid", "tree", "brute", "queue"}, default "auto"
+        A hint that changes the speed, never the result.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    groups : array or frame of shape (n,), optional
+        One key per row, or a frame of key columns. Rows of different groups are never neighbours.
+    time : array of shape (n,), optional
+        One datetime, date, duration or number per row.
+    eps_time : timedelta, str or number, optional
+        Rows whose times differ by more are never neighbours. It is a timedelta or text such as
+        "5min", or a number if `time` holds numbers.
+    boxsize : float or array of shape (d,), optional
+        The side lengths of a periodic box, with 0 for an open axis.
+    missing : {"raise", "noise"}, default "raise"
+        Whether a row with a missing or infinite value is an error or noise.
+    ax : matplotlib.axes.Axes, optional
+        The Axes to draw on. By default that of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
         `ax`, or that of a new figure. The number of clusters is on a twin of it.
+
+    See Also
+    --------
+    suggest_eps : The suggestion alone.
+
+    Examples
+    --------
+    >>> import gridscan
+    >>> ax = gridscan.plot_eps([0, 1, 2, 3, 20, 21, 22, 23, 60], min_samples=3)
+    >>> ax.get_title()
+    '2 clusters and 11.1% noise at the suggestion'
     """
     check_axes(ax)
     settings = read_settings(math.inf, min_samples, algorithm, "first", n_jobs)

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,26 +16,59 @@ from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._result import Clustering
 from gridscan._serialization import FORMAT_VERSION, check_format_version, select_cores
 from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
-from gridscan._types import Floats, Labels
+from gridscan._types import EstimatorAlgorithm, Floats, Labels, MatrixLike, MetricLike, WeightsLike
 from gridscan._validation.arrays import fits_float64
 from gridscan._validation.attributes import read_weights
 from gridscan._validation.containers import is_sparse
-from gridscan._validation.metric import MetricLike, is_native_metric
+from gridscan._validation.metric import is_native_metric
 
 
 class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
-    `algorithm` and `leaf_size` never change the result, ``n_jobs=None`` uses all cores, `metric`
-    may also be "geo", and there is a `predict`.
+    It uses all cores by default, and adds `predict` and the metric "geo".
+
+    Parameters
+    ----------
+    eps : float, default 0.5
+        Rows at most this far apart are neighbours.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    metric_params : dict, optional
+        Keyword arguments of the metric.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute", "grid", "tree", "queue"}, default "auto"
+        A hint that changes the speed, never the result. scikit-learn's values all mean "auto".
+    leaf_size : int, default 30
+        Validated, and otherwise ignored.
+    p : float, optional
+        The exponent of "minkowski".
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
 
     Attributes
     ----------
     labels_ : int64 array of shape (n,)
+        Each row's cluster, or -1 for noise.
     core_sample_indices_ : array of shape (n_cores,)
+        The indices of the cores.
     components_ : array or sparse matrix of shape (n_cores, d)
+        The rows that are cores.
     n_features_in_ : int
-    feature_names_in_ : array of shape (d,), if `X` had names
+        The column count of `X`.
+    feature_names_in_ : array of shape (d,)
+        The column names, if `X` had any.
+
+    See Also
+    --------
+    cluster : The same with groups, times, summaries and plots.
+
+    References
+    ----------
+    Ester, M., Kriegel, H.-P., Sander, J. and Xu, X. (1996). A density-based algorithm for
+    discovering clusters in large spatial databases with noise. Proceedings of KDD-96, 226-231.
 
     Examples
     --------
@@ -45,17 +78,58 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
     (array([ 0,  0,  1,  1, -1]), array([1]))
     """
 
-    __module__ = "gridscan"
+    labels_: Labels
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> DBSCAN:
-        """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: EstimatorAlgorithm = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            eps,
+            min_samples=min_samples,
+            metric=metric,
+            metric_params=metric_params,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            n_jobs=n_jobs,
+        )
+
+    def fit(
+        self, X: MatrixLike, y: object = None, sample_weight: WeightsLike | None = None
+    ) -> Self:
+        """Cluster the rows of `X`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n, d)
+            One row per point, or the distances between rows if `metric` is "precomputed". It is
+            never modified.
+        y : None
+            Ignored.
+        sample_weight : array of shape (n,), or scalar, optional
+            How much each row counts toward `min_samples`. A duration counts as its seconds.
+
+        Returns
+        -------
+        DBSCAN
+            The fitted estimator.
+        """
         validate_parameters(self, SklearnDBSCAN)
-        X, rows = self._validate_input(X, reset=True)
+        matrix, rows = self._validate_input(X, reset=True)
         self._result = cluster(
             rows,
             self.eps,
             self.min_samples,
-            sample_weight=None if sample_weight is None else _read_weights(sample_weight, X),
+            sample_weight=None if sample_weight is None else _read_weights(sample_weight, matrix),
             algorithm=translate_algorithm(self.algorithm),
             n_jobs=self.n_jobs,
             **self._get_metric_options(),
@@ -64,9 +138,9 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
         for cached_name in ("core_sample_indices_", "components_"):
             self.__dict__.pop(cached_name, None)
         stored = self._result._get_coordinates()
-        self._input_dtype = X.dtype.str
-        if stored is None or rows is not X or not self._is_stored_exactly(X, stored):
-            self.components_ = _take_rows(X, self.core_sample_indices_)
+        self._input_dtype = matrix.dtype.str
+        if stored is None or rows is not matrix or not self._is_stored_exactly(matrix, stored):
+            self.components_ = _take_rows(matrix, self.core_sample_indices_)
         return self
 
     @cached_property
@@ -82,10 +156,18 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
             self._result._get_coordinates(), np.flatnonzero(self._result.is_core), dtype
         )
 
-    def predict(self, X: Any) -> Labels:
-        """The cluster that each new row would be a border of, or -1.
+    def predict(self, X: MatrixLike) -> Labels:
+        """Give each new row the cluster that it would be a border of, or -1.
 
-        With ``metric="precomputed"``, a row holds its distances to the rows that were fitted.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (m, d)
+            New rows, or their distances to the n fitted rows if `metric` is "precomputed".
+
+        Returns
+        -------
+        int64 array of shape (m,)
+            The labels.
         """
         check_is_fitted(self, "labels_")
         return self._result.predict(self._validate_input(X, reset=False)[1])
@@ -170,19 +252,58 @@ def _take_rows(X: Any, indices: NDArray[np.intp], dtype: str | None = None) -> A
 
 
 def dbscan(
-    X: Any,
+    X: MatrixLike,
     eps: float = 0.5,
     *,
     min_samples: int = 5,
     metric: MetricLike = "minkowski",
     metric_params: dict[str, Any] | None = None,
-    algorithm: str = "auto",
+    algorithm: EstimatorAlgorithm = "auto",
     leaf_size: int = 30,
     p: float | None = 2,
-    sample_weight: Any = None,
+    sample_weight: WeightsLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[NDArray[np.intp], Labels]:
-    """scikit-learn's function: the indices of the cores, and the labels. See `DBSCAN`.
+    """scikit-learn's function, on gridscan's engine.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n, d)
+        One row per point, or the distances between rows if `metric` is "precomputed". It is never
+        modified.
+    eps : float, default 0.5
+        Rows at most this far apart are neighbours.
+    min_samples : int, default 5
+        A row with this many neighbours, itself included, is a core.
+    metric : str or callable, default "minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    metric_params : dict, optional
+        Keyword arguments of the metric.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute", "grid", "tree", "queue"}, default "auto"
+        A hint that changes the speed, never the result. scikit-learn's values all mean "auto".
+    leaf_size : int, default 30
+        Validated, and otherwise ignored.
+    p : float, default 2
+        The exponent of "minkowski".
+    sample_weight : array of shape (n,), or scalar, optional
+        How much each row counts toward `min_samples`. A duration counts as its seconds.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+
+    Returns
+    -------
+    core_sample_indices, labels : int64 arrays
+        The indices of the cores, and the cluster of each row or -1.
+
+    See Also
+    --------
+    DBSCAN : The estimator.
+
+    References
+    ----------
+    Ester, M., Kriegel, H.-P., Sander, J. and Xu, X. (1996). A density-based algorithm for
+    discovering clusters in large spatial databases with noise. Proceedings of KDD-96, 226-231.
 
     Examples
     --------
@@ -190,7 +311,15 @@ def dbscan(
     >>> gridscan.dbscan([[0], [1], [2], [50]], eps=1, min_samples=3)
     (array([1]), array([ 0,  0,  0, -1]))
     """
-    options = {"metric_params": metric_params, "algorithm": algorithm, "leaf_size": leaf_size}
-    model = DBSCAN(eps, min_samples=min_samples, metric=metric, p=p, n_jobs=n_jobs, **options)
+    model = DBSCAN(
+        eps,
+        min_samples=min_samples,
+        metric=metric,
+        metric_params=metric_params,
+        algorithm=algorithm,
+        leaf_size=leaf_size,
+        p=p,
+        n_jobs=n_jobs,
+    )
     model.fit(X, sample_weight=sample_weight)
     return model.core_sample_indices_, model.labels_

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.cluster import HDBSCAN as SklearnHDBSCAN
@@ -14,7 +14,14 @@ from gridscan._hdbscan import build_hierarchy
 from gridscan._serialization import FORMAT_VERSION, check_format_version
 from gridscan._sklearn.centers import compute_centroids, find_medoids
 from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
-from gridscan._types import Labels
+from gridscan._types import (
+    EstimatorAlgorithm,
+    Floats,
+    Labels,
+    MatrixLike,
+    MetricLike,
+    SelectionMethod,
+)
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.sparse import get_entry_rows
 
@@ -28,18 +35,62 @@ _SYMMETRY_BLOCK_ROWS = 128
 class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
     """scikit-learn's estimator, with its parameters and attributes, on gridscan's engine.
 
-    The partition does not depend on the row order. `algorithm`, `leaf_size` and `copy` never change
-    the result, `alpha` must be 1, ``n_jobs=None`` uses all cores, `metric` may also be "geo", and
-    there is a `predict`.
+    The partition does not depend on the row order. It uses all cores by default, and adds
+    `predict`, `outlier_scores_` and the metric "geo".
+
+    Parameters
+    ----------
+    min_cluster_size : int, default 5
+        The least number of rows of a cluster.
+    min_samples : int, optional
+        A row with this many neighbours, itself included, is a core. By default `min_cluster_size`.
+    cluster_selection_epsilon : float, default 0.0
+        Clusters that separate below this distance are not split.
+    max_cluster_size : int, optional
+        "eom" selects no larger cluster.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
+        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+    metric_params : dict, optional
+        Keyword arguments of the metric.
+    alpha : float, default 1.0
+        It must be 1, so that the levels of the hierarchy are values of DBSCAN's `eps`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute", "grid", "tree", "queue"}, default "auto"
+        A hint that changes the speed, never the result. scikit-learn's values all mean "auto".
+    leaf_size : int, default 40
+        Validated, and otherwise ignored.
+    n_jobs : int, optional
+        The number of threads. By default all available cores, at most ``OMP_NUM_THREADS``.
+    cluster_selection_method : {"eom", "leaf"}, default "eom"
+        Select the most stable clusters of the condensed tree, or its leaves.
+    allow_single_cluster : bool, default False
+        Whether all rows may be selected as one cluster.
+    store_centers : {"centroid", "medoid", "both"}, optional
+        Which of `centroids_` and `medoids_` to compute.
+    copy : bool, default True
+        Ignored: `X` is never modified.
 
     Attributes
     ----------
     labels_ : int64 array of shape (n,)
         The cluster, or -1 for noise, -2 for a row with infinity and -3 for a row with NaN.
     probabilities_, outlier_scores_ : float64 array of shape (n,)
-    centroids_, medoids_ : array of shape (n_clusters, d), as `store_centers` requests
+        Each row's strength of membership and GLOSH score, from 0 to 1.
+    centroids_, medoids_ : array of shape (n_clusters, d)
+        The centres that `store_centers` requests.
     n_features_in_ : int
-    feature_names_in_ : array of shape (d,), if `X` had names
+        The column count of `X`.
+    feature_names_in_ : array of shape (d,)
+        The column names, if `X` had any.
+
+    See Also
+    --------
+    cluster_hdbscan : The same with weights, groups, times, summaries and plots.
+
+    References
+    ----------
+    Campello, R. J. G. B., Moulavi, D. and Sander, J. (2013). Density-based clustering based on
+    hierarchical density estimates. https://doi.org/10.1007/978-3-642-37456-2_14
 
     Examples
     --------
@@ -49,15 +100,65 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
     (array([ 0,  0,  0,  1,  1,  1, -1]), array([1]))
     """
 
-    __module__ = "gridscan"
+    labels_: Labels
+    probabilities_: Floats
+    outlier_scores_: Floats
 
-    def fit(self, X: Any, y: Any = None) -> HDBSCAN:
-        """Cluster the rows of `X`, or the points whose distances it holds. `y` is ignored."""
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: EstimatorAlgorithm = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: SelectionMethod = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: Literal["centroid", "medoid", "both"] | None = None,
+        copy: bool = True,
+    ) -> None:
+        super().__init__(
+            min_cluster_size=min_cluster_size,
+            min_samples=min_samples,
+            cluster_selection_epsilon=cluster_selection_epsilon,
+            max_cluster_size=max_cluster_size,
+            metric=metric,
+            metric_params=metric_params,
+            alpha=alpha,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            n_jobs=n_jobs,
+            cluster_selection_method=cluster_selection_method,
+            allow_single_cluster=allow_single_cluster,
+            store_centers=store_centers,
+            copy=copy,
+        )
+
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Cluster the rows of `X`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n, d)
+            One row per point, or the distances between rows if `metric` is "precomputed". It is
+            never modified.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        HDBSCAN
+            The fitted estimator.
+        """
         validate_parameters(self, SklearnHDBSCAN)
         self._validate_combinations()
-        X, rows, outlier_labels = self._validate_input(X, reset=True)
+        matrix, rows, outlier_labels = self._validate_input(X, reset=True)
         min_samples = self.min_cluster_size if self.min_samples is None else self.min_samples
-        self._validate_fitted_rows(X, int(np.count_nonzero(outlier_labels == 0)), min_samples)
+        self._validate_fitted_rows(matrix, int(np.count_nonzero(outlier_labels == 0)), min_samples)
 
         metric = self.metric
         if isinstance(metric, str):
@@ -85,23 +186,44 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
         for name in ("centroids_", "medoids_"):
             self.__dict__.pop(name, None)
         if self.store_centers in ("centroid", "both"):
-            self.centroids_ = compute_centroids(X, result)
+            self.centroids_ = compute_centroids(matrix, result)
         if self.store_centers in ("medoid", "both"):
-            medoids = X[find_medoids(result)]
+            medoids = matrix[find_medoids(result)]
             self.medoids_ = medoids.toarray() if is_sparse(medoids) else medoids
         return self
 
-    def predict(self, X: Any) -> Labels:
-        """The cluster that each new row would join, or a negative label as in `labels_`.
+    def predict(self, X: MatrixLike) -> Labels:
+        """Give each new row the cluster that it would join.
 
-        With ``metric="precomputed"``, a row holds its distances to the rows that were fitted.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (m, d)
+            New rows, or their distances to the n fitted rows if `metric` is "precomputed".
+
+        Returns
+        -------
+        int64 array of shape (m,)
+            The labels, with negative values as in `labels_`.
         """
         check_is_fitted(self, "labels_")
         _, rows, outlier_labels = self._validate_input(X, reset=False)
         return _mark_outliers(self._result.predict(rows), outlier_labels)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Labels:
-        """The labels of DBSCAN without borders, for neighbours at most `cut_distance` apart."""
+        """Cut the fitted hierarchy, which gives DBSCAN without borders.
+
+        Parameters
+        ----------
+        cut_distance : float
+            Rows at most this far apart are neighbours.
+        min_cluster_size : int, default 5
+            Clusters of fewer rows become noise.
+
+        Returns
+        -------
+        int64 array of shape (n,)
+            The labels, with negative values as in `labels_`.
+        """
         check_is_fitted(self, "labels_")
         eps = math.ulp(0) if cut_distance == 0 else cut_distance
         result = self._hierarchy.extract_dbscan(eps, min_cluster_size=min_cluster_size)

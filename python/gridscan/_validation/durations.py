@@ -47,6 +47,20 @@ class TimeWindow(NamedTuple):
     length: Fraction | float  # a float only if it is 0 or infinite
     is_duration: bool  # whether `length` is in seconds, rather than in the unit of numeric times
 
+    def to_argument(self) -> int | float | Fraction | timedelta | str:
+        """An `eps_time` that gives exactly this window, in the simplest type that can."""
+        length = self.length
+        if isinstance(length, float):
+            return length
+        if not self.is_duration:
+            if length.denominator == 1:
+                return length.numerator
+            return float(length) if float(length) == length else length
+        microseconds = length * 10**6
+        if microseconds.denominator == 1 and length < timedelta.max.total_seconds():
+            return timedelta(microseconds=microseconds.numerator)
+        return f"{Decimal(length.numerator) / length.denominator:f}s"
+
 
 def read_time_window(eps_time: Any) -> TimeWindow:
     """Validate a number, a timedelta of any library, or text such as "1h30min"."""

@@ -1,14 +1,12 @@
 """Canonical names for the `metric` argument, and the `p` of the engine's metrics."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gridscan._errors import Argument, ArgumentValueError
 from gridscan._native import METRICS
 from gridscan._validation.parameters import validate_positive
-
-type MetricLike = str | Callable[..., float]
 
 _TRANSLATION_INVARIANT_METRICS = frozenset(
     ("euclidean", "manhattan", "chebyshev", "minkowski", "sqeuclidean", "seuclidean")
@@ -48,12 +46,12 @@ PLAIN_METRICS = {name: it for name, it in _METRIC_BY_NAME.items() if name != "mi
 _METRIC_BY_P = {1: Metric("manhattan"), 2: Metric("euclidean"), math.inf: Metric("chebyshev")}
 
 
-def is_native_metric(metric: MetricLike) -> bool:
+def is_native_metric(metric: object) -> bool:
     """Whether `metric` names a metric that the engine computes."""
     return isinstance(metric, str) and metric.lower() in _METRIC_BY_NAME
 
 
-def resolve_metric(metric: MetricLike, p: float | None, params: Mapping[str, Any] | None) -> Metric:
+def resolve_metric(metric: object, p: float | None, params: Mapping[str, Any] | None) -> Metric:
     """Validate `metric`, `p` and `metric_params` together, for a native metric."""
     name = str(metric).lower()
     if name == "minkowski":

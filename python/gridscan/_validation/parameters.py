@@ -2,15 +2,16 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import ALGORITHMS as ALGORITHMS
 from gridscan._native import BORDERS as BORDERS
+from gridscan._types import MissingPolicy
 from gridscan._validation.arrays import is_number
 from gridscan._validation.containers import export_scalar
 
-MISSING_POLICIES = ("raise", "noise")
+MISSING_POLICIES: tuple[MissingPolicy, ...] = get_args(MissingPolicy.__value__)
 
 _MAX_COUNT = 2**53
 _MAX_JOBS = 2**15

@@ -18,6 +18,16 @@ class Selection(NamedTuple):
     max_cluster_size: int | None = None
     allow_single_cluster: bool = False
 
+    def to_arguments(self) -> dict[str, Any]:
+        """The values under their names in the public functions."""
+        return {
+            "min_cluster_size": self.min_cluster_size,
+            "cluster_selection_method": self.method,
+            "cluster_selection_epsilon": self.epsilon,
+            "max_cluster_size": self.max_cluster_size,
+            "allow_single_cluster": self.allow_single_cluster,
+        }
+
 
 def read_selection(
     min_cluster_size: Any,

@@ -72,7 +72,7 @@ def profile_input(
     if isinstance(merged, _ChunkFailure):
         error, chunk_index, row_offset = merged
         context = f"in chunk {chunk_index}, which starts at row {row_offset}, "
-        raise type(error)(context, *error.offset_rows(row_offset).args)
+        raise type(error)(context, *error.offset_rows(row_offset).parts)
     sampled = Chunk(0, *map(_concatenate_samples, list(zip(*merged.samples, strict=True))[1:]))
     dtype = np.result_type(np.float32, *merged.dtypes)
     converter = ChunkConverter.from_sample(engine, options, sampled, dtype, merged.group_keys)

@@ -3,7 +3,6 @@
 import doctest
 import inspect
 import re
-from annotationlib import Format
 from operator import attrgetter
 from pathlib import Path
 
@@ -36,7 +35,7 @@ def test_every_public_name_is_documented():
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_documented_signature_matches_function(name):
     def get_parameters(function):
-        parameters = inspect.signature(function, annotation_format=Format.STRING).parameters
+        parameters = inspect.signature(function).parameters
         return {key: (it.kind, it.default) for key, it in parameters.items()}
 
     arguments, omitted_option = SIGNATURES[name]

@@ -1,6 +1,5 @@
 """Input containers, the result object, and errors for invalid arguments."""
 
-import doctest
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -388,11 +387,3 @@ def test_import_and_clustering_load_only_numpy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     packages = {name.split(".")[0] for name in loaded} - sys.stdlib_module_names
     assert packages - {"numpy"} == {"gridscan"}
-
-
-def test_docstring_examples_pass():
-    runner = doctest.DocTestRunner()
-    for name in set(gridscan.__all__) - {"__version__"}:
-        for example in doctest.DocTestFinder().find(getattr(gridscan, name), module=False):
-            runner.run(example)
-    assert runner.failures == 0 < runner.tries
