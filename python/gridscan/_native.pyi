@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 __version__: str
 MAX_ROWS: int
-NO_GROUP: int  # the group code of an excluded row
+NO_GROUP: int  # the group id of an excluded row
 ALGORITHMS: tuple[str, ...]
 BORDERS: tuple[str, ...]
 SELECTION_METHODS: tuple[str, ...]
@@ -251,7 +251,7 @@ class Hierarchy:
 
 @final
 class Predictor:
-    """An index of labeled cores."""
+    """An index of labeled rows: the cores for DBSCAN, and all rows for HDBSCAN."""
 
     def predict(
         self,

@@ -31,8 +31,8 @@ pub fn expand(
     executor::catch_error(|| expand_seeds(source, attributes, weights, params, 0..attributes.rows))
 }
 
-/// As [`expand`], with `weights` in place of those of `attributes`, and `seeds` (a permutation of the
-/// rows) as the input order.
+/// As [`expand`], with `weights` in place of those of `attributes`, and `seeds` (a permutation of
+/// the rows) as the input order.
 pub(crate) fn expand_seeds(
     source: &mut (impl NeighborSource + ?Sized),
     attributes: RowAttributes,

@@ -36,7 +36,7 @@ impl SparseDataset<'_> {
             for (query_index, &(visit_index, index_row)) in queries.iter().enumerate() {
                 executor::check_cancelled();
                 executor::report_progress(1.0 / queries.len() as f64);
-                // Distances are symmetric, so every earlier kept neighbor has already offered itself.
+                // Distances are symmetric, so every earlier kept neighbor has been offered.
                 if matches.has_match(visit_index) {
                     source.skip_query(index_row);
                     continue;

@@ -68,7 +68,8 @@ impl FittedRows {
     }
 
     /// The label of a new row with `core_distance`. An equal row decides. Otherwise the row of least
-    /// mutual reachability does, within its cluster's threshold. Ties go to the nearest, then the first.
+    /// mutual reachability does, within its cluster's threshold. Of tied rows the nearest decides,
+    /// and then the first.
     pub fn choose_label(&self, core_distance: f64, matches: impl Iterator<Item = RowMatch>) -> i64 {
         let keys = matches.map(|RowMatch { index, input_row, distance, is_equal }| {
             let reachability = self.compute_reachability(core_distance, index, distance).abs();

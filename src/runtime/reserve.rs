@@ -79,7 +79,7 @@ impl Reserve {
     fn replace_mapping(&self, mapping: *mut u8) {
         let previous = self.mapping.swap(mapping, SeqCst);
         if !previous.is_null() {
-            // SAFETY: `map_zeroed` returned this range, and the swap made this thread its only owner.
+            // SAFETY: `map_zeroed` returned this range, and the swap made this thread its owner.
             unsafe { libc::munmap(previous.cast(), RESERVE_BYTES) };
         }
     }

@@ -49,7 +49,7 @@ fn detect_best_level() -> Level {
             "cmpxchg16b" "fma" "fxsr" "gfni" "lzcnt" "movbe" "pclmulqdq" "popcnt" "rdrand"
             "sha" "vaes" "vpclmulqdq" "xsave" "xsavec" "xsaveopt"
         ) {
-            // SAFETY: these are all the features that the token requires except `xsaves` and `rdseed`.
+            // SAFETY: these are all the features of the token except `xsaves` and `rdseed`.
             // Only their intrinsics generate their instructions, and the crate calls none of those.
             #[expect(unsafe_code, reason = "creates a SIMD token")]
             return unsafe { fearless_simd::Avx512::assume_supported() }.level();

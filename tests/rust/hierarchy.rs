@@ -384,7 +384,7 @@ fn path_with_growing_gaps_does_not_overflow_the_stack() {
 #[test]
 fn progress_callback_cancels_the_build() {
     let mut cancel = |_| ControlFlow::Break(());
-    // The progress_callback is first polled after 50 ms, so the input grows until the build takes that long.
+    // The callback is first polled after 50 ms, so the input grows until the build takes that long.
     let is_cancelled = (20..26).any(|exponent| {
         let levels = (0..1u32 << exponent).map(|index| f64::from(index.reverse_bits()));
         matches!(build_path(levels, Runner::default().watch(&mut cancel)), Err(Error::Cancelled))
