@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from gridscan._dataset import read_dataset
+from gridscan._dataset import convert_to_dataset
 from gridscan._errors import Argument, ArgumentError, ArgumentTypeError
 from gridscan._geo import is_geometry
 from gridscan._progress import create_progress_callback
@@ -23,8 +23,8 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import read_settings, validate_count, validate_positive
-from gridscan._validation.points import read_lat_lon
+from gridscan._validation.parameters import validate_count, validate_positive, validate_settings
+from gridscan._validation.points import convert_lat_lon
 
 
 class GeoOptions(TypedDict, total=False):
@@ -126,10 +126,10 @@ def cluster(
     >>> gridscan.cluster([0, 1, 2, 10, 11, 50], eps=1, min_samples=2).labels
     array([ 0,  0,  0,  1,  1, -1])
     """
-    settings = read_settings(eps, min_samples, algorithm, border, n_jobs)
+    settings = validate_settings(eps, min_samples, algorithm, border, n_jobs)
     min_cluster_size = validate_count("min_cluster_size", min_cluster_size)
     progress_callback = create_progress_callback(progress)
-    dataset = read_dataset(
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,
@@ -210,7 +210,7 @@ def cluster_geo(
             return cluster(geometry, eps, min_samples, metric="geo", **options)
         except ArgumentError as error:
             raise error.rename_argument("X", "geometry") from None
-    lat_lon = read_lat_lon(lat, lon, skip_missing=options.get("missing") == "noise")
+    lat_lon = convert_lat_lon(lat, lon, skip_missing=options.get("missing") == "noise")
     try:
         return cluster(lat_lon, eps, min_samples, metric="geo", **options)
     except ArgumentError as error:
@@ -288,9 +288,9 @@ def k_distances(
     >>> gridscan.k_distances([0, 1, 3, 7], min_samples=2)
     array([1., 1., 2., 4.])
     """
-    settings = read_settings(math.inf, min_samples, algorithm, "first", n_jobs)
+    settings = validate_settings(math.inf, min_samples, algorithm, "first", n_jobs)
     progress_callback = create_progress_callback(progress)
-    dataset = read_dataset(
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,

@@ -12,7 +12,7 @@ from gridscan._backends import create_backend, set_boxsize
 from gridscan._backends.protocol import Backend, Bracket
 from gridscan._progress import scale_progress
 from gridscan._types import Floats, Labels, Mask, MetricLike, ProgressCallback
-from gridscan._validation.attributes import Attributes, read_attributes
+from gridscan._validation.attributes import Attributes, convert_attributes
 from gridscan._validation.parameters import MISSING_POLICIES, Settings, validate_choice
 
 type Clusters = tuple[Labels, Mask, int]  # the labels, the core mask and the number of clusters
@@ -50,7 +50,7 @@ class Dataset(NamedTuple):
         backend, attributes = self
         eps, min_samples, algorithm, border, n_jobs = settings
         if backend.points is not None:
-            backend.points.check_rounding_error("X", eps)
+            backend.points.validate_rounding_error("X", eps)
         if (bracket := backend.bracket_eps(eps)) is not None:
             if clusters := self._try_bracketed_clustering(bracket, settings, progress):
                 return clusters
@@ -70,7 +70,7 @@ class Dataset(NamedTuple):
         distances = dataset.k_distances(min_samples, algorithm, n_jobs, progress, query_mask)
         if (points := self.backend.points) is not None and points.rounding_error:
             computed = distances if query_mask is None else distances[query_mask]
-            points.check_rounding_error("X", float(np.nanmedian(computed)))
+            points.validate_rounding_error("X", float(np.nanmedian(computed)))
         return distances
 
     def build_hierarchy(
@@ -82,7 +82,7 @@ class Dataset(NamedTuple):
         hierarchy = dataset.build_hierarchy(min_samples, algorithm, n_jobs, progress)
         points = self.backend.points
         if points is not None and points.rounding_error and len(levels := hierarchy.get_edges()[1]):
-            points.check_rounding_error("X", float(np.median(levels)))
+            points.validate_rounding_error("X", float(np.median(levels)))
         return hierarchy
 
     def create_predictor(self, labels: Labels, is_core: Mask, settings: Settings) -> Predictor:
@@ -134,8 +134,8 @@ class Dataset(NamedTuple):
             return index, dict(sorted(entries, key=lambda entry: -labels[entry[1]]))
 
         def predict(Y: Any, groups: Any, time: Any) -> Labels:
-            rows, row_count, is_missing, keys = backend.read_queries(Y, settings)
-            query_attributes = attributes.read_for_queries(groups, time, row_count)
+            rows, row_count, is_missing, keys = backend.convert_queries(Y, settings)
+            query_attributes = attributes.convert_query_attributes(groups, time, row_count)
             index, core_by_key = build_index(query_attributes.time_dtype)
             equal_cores = None
             if keys is not None:
@@ -152,12 +152,12 @@ class Dataset(NamedTuple):
         """Cluster at both ends of `bracket`. If the results are equal, no rounding mattered."""
         weights = self.attributes.weights
         if settings.border == "nearest" or (weights is not None and (weights < 0).any()):
-            return None  # the result at `eps` need not lie between those at the ends
+            return None  # the labels are not monotonic in `eps`, so equal ends prove nothing
         outer = Dataset(bracket.backend, self.attributes).cluster(
             settings._replace(eps=bracket.outer_eps), scale_progress(progress, 0, 0.25)
         )
         attributes = self.attributes
-        if settings.border == "first":  # noise then has no core within any smaller radius
+        if settings.border == "first":  # noise at `outer_eps` is also noise at `inner_eps`
             attributes = attributes._replace(is_excluded=outer[0] < 0)
         inner = Dataset(bracket.backend, attributes).cluster(
             settings._replace(eps=bracket.inner_eps), scale_progress(progress, 0.25, 0.5)
@@ -169,7 +169,7 @@ class Dataset(NamedTuple):
         return inner
 
 
-def read_dataset(
+def convert_to_dataset(
     X: Any,
     *,
     metric: MetricLike,
@@ -189,7 +189,7 @@ def read_dataset(
     if boxsize is not None:
         set_boxsize(backend, boxsize)
     row_count = backend.row_count
-    attributes = read_attributes(sample_weight, groups, time, eps_time, row_count, skip_missing)
+    attributes = convert_attributes(sample_weight, groups, time, eps_time, row_count, skip_missing)
     return Dataset(backend, attributes)
 
 
@@ -197,4 +197,4 @@ def _add_attribute_keys(keys: list[Any], attributes: Attributes, rows: Any) -> l
     groups, times = attributes.groups, attributes.times
     if times is not None:
         keys = list(zip(times.to_native()[0][rows].tolist(), keys, strict=True))
-    return keys if groups is None else list(zip(groups.codes[rows].tolist(), keys, strict=True))
+    return keys if groups is None else list(zip(groups.ids[rows].tolist(), keys, strict=True))

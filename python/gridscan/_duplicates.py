@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridscan._dataset import read_dataset
+from gridscan._dataset import convert_to_dataset
 from gridscan._progress import create_progress_callback
 from gridscan._text import format_count
 from gridscan._types import (
@@ -22,8 +22,8 @@ from gridscan._types import (
     ProgressCallback,
     TimeWindowLike,
 )
-from gridscan._validation.parameters import read_settings
-from gridscan._validation.priority import read_priority
+from gridscan._validation.parameters import validate_settings
+from gridscan._validation.priority import convert_priority
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +132,10 @@ def find_duplicates(
     >>> gridscan.find_duplicates([0, 1, 2, 3, 10], eps=1).duplicate_of
     array([0, 0, 2, 2, 4])
     """
-    settings = read_settings(eps, 1, algorithm, "first", n_jobs)
+    settings = validate_settings(eps, 1, algorithm, "first", n_jobs)
     eps, n_jobs = settings.eps, settings.n_jobs
     progress_callback = create_progress_callback(progress)
-    backend, attributes = read_dataset(
+    backend, attributes = convert_to_dataset(
         X,
         metric=metric,
         p=p,
@@ -149,10 +149,10 @@ def find_duplicates(
         n_jobs=n_jobs,
     )
     if backend.points is not None:
-        backend.points.check_rounding_error("X", eps)
+        backend.points.validate_rounding_error("X", eps)
     visit_order = None
     if priority is not None:
-        visit_order, is_missing = read_priority(
+        visit_order, is_missing = convert_priority(
             priority, backend.row_count, attributes.skip_missing, n_jobs
         )
         attributes = attributes._replace(is_excluded=is_missing)

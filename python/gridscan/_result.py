@@ -31,7 +31,7 @@ from gridscan._types import (
 from gridscan._validation.parameters import Settings, validate_choice
 
 
-@Sequence.register  # which polars requires
+@Sequence.register  # polars accepts an object as a column only if it is a Sequence
 class Clustering(NDArrayOperatorsMixin):
     """The clusters of some rows. As an array or a sequence it is its `labels`.
 
@@ -306,10 +306,10 @@ class Clustering(NDArrayOperatorsMixin):
         >>> colours = result.colours()[result.labels] / 255  # matplotlib takes 0 to 1
         >>> points = plt.scatter([0, 1, 0, 9], [0, 0, 1, 9], c=colours)
         """
-        from gridscan._plotting.colors import get_label_colors
+        from gridscan._plotting.colors import compute_label_colors
 
         labels, _, n_clusters = self._get_clusters()
-        return get_label_colors(self._dataset, labels, n_clusters)
+        return compute_label_colors(self._dataset, labels, n_clusters)
 
     def _render_html(
         self, columns: Sequence[str | int] | None, *, basemap: bool, invert_y: bool = False

@@ -32,7 +32,7 @@ _COARSE_SHIFT_STEP = 2**32
 type State = dict[str, Any]
 
 
-def check_format_version(version: int) -> None:
+def validate_format_version(version: int) -> None:
     """Reject a state in a format newer than `FORMAT_VERSION`."""
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -57,7 +57,7 @@ def serialize_dataset(dataset: Dataset, settings: Settings) -> State:
         "is_swapped": points and points.is_swapped,
         "geometry": points and points.geometry and tuple(points.geometry),
         "sample_weight": weights,
-        "group_codes": groups and groups.codes,
+        "group_codes": groups and groups.ids,
         "group_keys": groups and groups.keys,
         "times": times and _pack_times(times),
         "boxsize": dataset.backend.periods,
@@ -89,11 +89,11 @@ def serialize_result(
 
 def deserialize_dataset(state: State) -> tuple[Dataset, Settings]:
     """The inverse of `serialize_dataset`."""
-    check_format_version(state["version"])
-    weights, codes = state["sample_weight"], state["group_codes"]
+    validate_format_version(state["version"])
+    weights, ids = state["sample_weight"], state["group_codes"]
     attributes = Attributes(
         None if weights is None else weights.astype(np.float64),
-        None if codes is None else Groups(codes.astype(np.uint32), state["group_keys"]),
+        None if ids is None else Groups(ids.astype(np.uint32), state["group_keys"]),
         state["missing"] == "noise",
         _unpack_times(state["times"]) if state.get("times") else None,
     )

@@ -64,7 +64,7 @@ def unwrap_coordinates(
     """Move each clustered row by whole `periods` into the bounds of its cluster in `summary`."""
     unwrapped = coordinates.astype(np.float64)
     rows = np.flatnonzero(labels >= 0)
-    names = [it.removesuffix("_spans_box") for it in summary if it.endswith("_spans_box")]
+    names = [key.removesuffix("_spans_box") for key in summary if key.endswith("_spans_box")]
     for axis, name in enumerate(names):
         if period := np.broadcast_to(periods, len(names))[axis]:
             centers = (summary[f"{name}_min"] + summary[f"{name}_max"])[labels[rows]] / 2
@@ -118,9 +118,9 @@ def _subtract_times(last: NDArray[Any], first: NDArray[Any]) -> NDArray[Any]:
 
 
 def _get_cluster_keys(groups: Groups, labels: Labels, n_clusters: int) -> NDArray[Any]:
-    codes = np.empty(n_clusters + 1, np.uint32)  # the last entry is for noise
-    codes[labels] = groups.codes
-    keys: NDArray[Any] = groups.keys[codes[:-1]]
+    ids = np.empty(n_clusters + 1, np.uint32)  # the last entry is for noise
+    ids[labels] = groups.ids
+    keys: NDArray[Any] = groups.keys[ids[:-1]]
     # polars does not convert an object array of Python numbers.
     if keys.dtype == object and set(map(type, keys)) in ({int}, {float}, {bool}):
         numeric_keys = np.array(keys.tolist())
@@ -136,7 +136,8 @@ def get_axis_names(dataset: Dataset) -> list[str]:
         axes = range(points.values.shape[1])
         return ["lat", "lon"] if metric.is_spherical else [f"x{axis}" for axis in axes]
     counts = Counter(points.names)
-    counts["time"] += dataset.attributes.times is not None  # "time_min" is taken
+    if dataset.attributes.times is not None:
+        counts["time"] += 1  # the argument `time` already has the column "time_min"
     return [name if counts[name] == 1 else f"{name}_{i}" for i, name in enumerate(points.names)]
 
 

@@ -3,4 +3,4 @@
 
 def format_count(count: int, noun: str) -> str:
     """Format `count` with its `noun`: "1 row", "2,000 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

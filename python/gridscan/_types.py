@@ -91,5 +91,5 @@ type Matrix = NDArray[np.floating[Any]]  # float32 or float64
 type Indices = NDArray[np.intp]
 type Labels = NDArray[np.int64]
 type Mask = NDArray[np.bool_]
-type GroupCodes = NDArray[np.uint32]
+type GroupIds = NDArray[np.uint32]
 type Columns = dict[str, NDArray[Any]]

@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from gridscan._backends.native import DenseBackend, SparseBackend
-from gridscan._backends.precomputed import PrecomputedBackend, read_distance_matrix
+from gridscan._backends.precomputed import PrecomputedBackend, convert_distance_matrix
 from gridscan._backends.protocol import Backend
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import METRICS
-from gridscan._validation.boxsize import check_periodic_metric, read_periods
+from gridscan._validation.boxsize import convert_boxsize, validate_periodic_metric
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import (
     PLAIN_METRICS,
     Metric,
     is_native_metric,
-    reject_metric_options,
     resolve_metric,
     resolve_minkowski_p,
+    validate_no_metric_options,
 )
 from gridscan._validation.metric_params import PARAMS_BY_METRIC
-from gridscan._validation.points import Points, has_engine_layout, read_coordinates
+from gridscan._validation.points import Points, convert_coordinates, has_engine_layout
 
 
 def create_backend(
@@ -51,12 +51,12 @@ def create_backend(
         resolved = resolve_metric(metric, p, params)
         if is_sparse(X):
             return SparseBackend(X, resolved, skip_missing)
-        points = read_coordinates(X, resolved, skip_missing, n_jobs=n_jobs)
+        points = convert_coordinates(X, resolved, skip_missing, n_jobs=n_jobs)
         return DenseBackend(points, resolved, skip_missing)
     if callable(metric):
         from gridscan._backends.callable_metric import CallableBackend
 
-        reject_metric_options("callable", p)
+        validate_no_metric_options("callable", p)
         return CallableBackend(X, metric, dict(params or {}), skip_missing)
     if not isinstance(metric, str):
         raise ArgumentTypeError(
@@ -65,8 +65,8 @@ def create_backend(
 
     name = metric.lower()
     if name == "precomputed":
-        reject_metric_options(name, p, params)
-        matrix = read_distance_matrix("X", X, skip_missing)
+        validate_no_metric_options(name, p, params)
+        matrix = convert_distance_matrix("X", X, skip_missing)
         return PrecomputedBackend(matrix, matrix.values.shape[0], skip_missing)
     if name not in PARAMS_BY_METRIC:
         names = ", ".join(dict.fromkeys([*METRICS, "precomputed", *sorted(PARAMS_BY_METRIC)]))
@@ -76,18 +76,18 @@ def create_backend(
     from gridscan._backends.reduced import create_reduced_backend
     from gridscan._backends.scipy_metrics import create_scipy_backend
 
-    reject_metric_options(name, p)
+    validate_no_metric_options(name, p)
     arguments = X, Metric(name), params or {}, skip_missing
     return create_reduced_backend(*arguments) or create_scipy_backend(*arguments)
 
 
 def set_boxsize(backend: Backend, boxsize: Any) -> None:
     """Validate `boxsize`, and make the space of `backend` periodic."""
-    check_periodic_metric(backend.metric.name)
+    validate_periodic_metric(backend.metric.name)
     if type(backend) is not DenseBackend:
         conflict = t"the weights 'w' in {Argument('metric_params')}: scale the columns and the box"
         if backend.points is None:
             conflict = t"a sparse {Argument('X')}: use X.toarray()"
         raise ArgumentValueError(t"{Argument('boxsize')} cannot be combined with {conflict}")
     column_count = backend.points.values.shape[1] if backend.row_count else None
-    backend.periods = read_periods(boxsize, column_count)
+    backend.periods = convert_boxsize(boxsize, column_count)

@@ -8,7 +8,7 @@ from gridscan._types import Indices, Mask, Matrix
 type SparseBlock = tuple[NDArray[np.int64], NDArray[np.uint32], Matrix]  # indptr, indices, data
 type DistanceBlock = Matrix | SparseBlock
 
-BLOCK_VALUES = 2**19  # small enough to stay in the cache
+BLOCK_VALUES = 2**19  # distances per block, so that a block fits the processor cache
 # Rounding can make `1 - similarity` this far below 0 in float32. Such a distance counts as 0.
 NEGATIVE_TOLERANCE = 1e-5
 

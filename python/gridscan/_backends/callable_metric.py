@@ -13,7 +13,7 @@ from gridscan._backends.pairwise import PairwiseBackend, compute_row_keys
 from gridscan._backends.protocol import BackendState, Queries
 from gridscan._errors import Argument, ArgumentTypeError
 from gridscan._types import Floats, Indices
-from gridscan._validation.arrays import is_real_type, read_exact_rows
+from gridscan._validation.arrays import convert_to_exact_rows, is_real_type
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.containers import export_tensors
 from gridscan._validation.metric import Metric
@@ -28,7 +28,7 @@ class CallableBackend(PairwiseBackend):
     ) -> None:
         super().__init__(X, Metric("callable"), skip_missing)
         if self.points is not None:
-            self.exact_rows = read_exact_rows("X", X, None)
+            self.exact_rows = convert_to_exact_rows("X", X, None)
         self.rows = self.float_rows if self.exact_rows is None else self.exact_rows
         self.params = params
         self._function = function
@@ -39,20 +39,22 @@ class CallableBackend(PairwiseBackend):
         callback = _native.DistanceCallback.from_pairs(self.compute_distances_from, self.row_count)
         return _native.Dataset.from_callback(callback, attributes.to_native(self.is_missing), False)
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        rows, is_missing = self.read_float_queries(Y, settings.eps)
-        exact_rows = None if self.points is None else read_exact_rows("Y", Y, self.exact_rows)
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        rows, is_missing = self.convert_float_queries(Y, settings.eps)
+        exact_rows = None if self.points is None else convert_to_exact_rows("Y", Y, self.exact_rows)
         rows = rows if exact_rows is None else exact_rows
 
         def compute_pairs(row: int, cores: Indices) -> Floats:
             # From the core to the new row, which is the direction in which clusters expand.
-            return self._apply_function(self._row_objects[cores], repeat(rows[row]))
+            return self._compute_paired_distances(self._row_objects[cores], repeat(rows[row]))
 
         callback = _native.DistanceCallback.from_pairs(compute_pairs, len(is_missing))
         return Queries(callback, len(is_missing), is_missing, compute_row_keys(rows))
 
     def compute_distances_from(self, row: int, targets: Indices) -> Floats:
-        return self._apply_function(repeat(self._row_objects[row]), self._row_objects[targets])
+        return self._compute_paired_distances(
+            repeat(self._row_objects[row]), self._row_objects[targets]
+        )
 
     def export_state(self) -> BackendState:
         return super().export_state()[0], self._function, self.params
@@ -65,7 +67,7 @@ class CallableBackend(PairwiseBackend):
         """One object per row, from a copy, because the function may modify its arguments."""
         return np.fromiter(self.rows.copy(), object, self.row_count)
 
-    def _apply_function(self, sources: Iterable[Any], targets: Iterable[Any]) -> Floats:
+    def _compute_paired_distances(self, sources: Iterable[Any], targets: Iterable[Any]) -> Floats:
         function = partial(self._function, **self.params) if self.params else self._function
         values = list(map(function, sources, targets, strict=False))
         if not all(map(is_real_type, set(map(type, values)))):

@@ -30,7 +30,7 @@ class CandidateIndex:
         """Query and row indices of a superset of the pairs within `eps`, sorted by query."""
         embedding = self._embedding
         embedded, radius = embedding.transform(queries), embedding.get_radius(eps, queries)
-        # The factor covers Canberra's radius, which magnifies the error.
+        # The factor 128 covers the `atanh` in Canberra's radius, which magnifies rounding errors.
         radius = radius + 128 * embedding.compute_error_bound(embedded, radius)
         if self._tree is None:
             # |a - b|^2 = |a|^2 + |b|^2 - 2 a.b. A NaN from overflow leaves the pair a candidate.

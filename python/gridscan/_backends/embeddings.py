@@ -18,7 +18,7 @@ class Embedding(NamedTuple):
     get_radius: Callable[[float, Floats], Any] = lambda eps, rows: eps  # a scalar, or one per row
     p: float = 2
     is_isometric: bool = True  # whether the converse also holds, up to rounding
-    condition_number: float = 1  # of the metric's own arithmetic
+    condition_number: float = 1  # the factor by which the metric amplifies rounding errors
 
     def compute_error_bound(self, embedded: Floats, radius: Any) -> Any:
         """A bound on the rounding error of a distance near `radius` between `embedded` rows."""

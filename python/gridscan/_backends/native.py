@@ -10,8 +10,8 @@ from gridscan._errors import Argument, ArgumentValueError
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.metric import Metric
 from gridscan._validation.parameters import Settings
-from gridscan._validation.points import Points, read_query_coordinates
-from gridscan._validation.sparse import read_sparse_queries, read_sparse_rows
+from gridscan._validation.points import Points, convert_query_coordinates
+from gridscan._validation.sparse import convert_sparse_queries, convert_sparse_rows
 
 
 class DenseBackend(Backend):
@@ -33,11 +33,11 @@ class DenseBackend(Backend):
             self.points.values, name, p, attributes.to_native(), self._skip_missing, self.periods
         )
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        points = read_query_coordinates(
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        points = convert_query_coordinates(
             Y, self.points, self.metric, self._skip_missing, settings.n_jobs
         )
-        points.check_rounding_error("Y", settings.eps)
+        points.validate_rounding_error("Y", settings.eps)
         return Queries(points.values, len(points.values))
 
     def export_state(self) -> BackendState:
@@ -59,7 +59,7 @@ class SparseBackend(Backend):
                 t"{Argument('X')} is sparse, which metric {metric.name!r} does not support: use "
                 t"X.toarray(), a callable, or one of {', '.join(_native.SPARSE_METRICS)}"
             )
-        self._rows = read_sparse_rows("X", X)
+        self._rows = convert_sparse_rows("X", X)
         self.metric = metric
         self.row_count = self._rows.shape[0]
         self._skip_missing = skip_missing
@@ -71,8 +71,8 @@ class SparseBackend(Backend):
             _unpack_csr(self._rows), self.metric.name, attributes.to_native(), self._skip_missing
         )
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        rows = read_sparse_queries(Y, self._rows, self._skip_missing)
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        rows = convert_sparse_queries(Y, self._rows, self._skip_missing)
         return Queries(_unpack_csr(rows), rows.shape[0])
 
     def export_state(self) -> BackendState:

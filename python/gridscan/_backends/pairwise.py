@@ -14,8 +14,8 @@ from gridscan._types import Columns, Floats, Indices, Labels, Mask
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
-from gridscan._validation.points import Points, read_coordinates, read_query_coordinates
-from gridscan._validation.sparse import get_entry_rows, read_sparse_queries, read_sparse_rows
+from gridscan._validation.points import Points, convert_coordinates, convert_query_coordinates
+from gridscan._validation.sparse import convert_sparse_queries, convert_sparse_rows, get_entry_rows
 
 
 class PairwiseBackend(Backend):
@@ -23,13 +23,13 @@ class PairwiseBackend(Backend):
 
     params: dict[str, Any]
     rows: Any  # the operands of the distance function
-    exact_rows: Any = None  # the caller's integers, if the metric needs what float64 would round
+    exact_rows: Any = None  # `X` as integers if a value exceeds 2**53, else None
 
     def __init__(self, X: Any, metric: Metric, skip_missing: bool) -> None:
         if is_sparse(X):
-            self.float_rows = read_sparse_rows("X", X)
+            self.float_rows = convert_sparse_rows("X", X)
         else:
-            points = read_coordinates(X, metric, skip_missing)
+            points = convert_coordinates(X, metric, skip_missing)
             self.float_rows = points.values.astype(np.float64, copy=not points.is_owned)
             self.points = points._replace(values=self.float_rows, is_owned=True)
         self.metric = metric
@@ -41,13 +41,13 @@ class PairwiseBackend(Backend):
     def compute_distances_from(self, row: int, targets: Indices) -> Floats:
         """The distance from the row with the index `row` to each of `targets`."""
 
-    def read_float_queries(self, Y: Any, eps: float) -> tuple[Any, Mask]:
+    def convert_float_queries(self, Y: Any, eps: float) -> tuple[Any, Mask]:
         """`Y` in the form of `float_rows`, and the mask of its missing rows."""
         if self.points is None:
-            rows = read_sparse_queries(Y, self.float_rows, self.skip_missing)
+            rows = convert_sparse_queries(Y, self.float_rows, self.skip_missing)
         else:
-            points = read_query_coordinates(Y, self.points, self.metric, self.skip_missing)
-            points.check_rounding_error("Y", eps)
+            points = convert_query_coordinates(Y, self.points, self.metric, self.skip_missing)
+            points.validate_rounding_error("Y", eps)
             rows = points.values.astype(np.float64)
         return rows, self.find_missing_rows("Y", rows)
 

@@ -9,12 +9,12 @@ from gridscan._backends.blocks import BLOCK_VALUES, NEGATIVE_TOLERANCE, Distance
 from gridscan._backends.protocol import Backend, BackendState, Queries
 from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
 from gridscan._types import Indices, Matrix
-from gridscan._validation.arrays import read_column_blocks
+from gridscan._validation.arrays import convert_to_column_blocks
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
 from gridscan._validation.parameters import Settings
-from gridscan._validation.sparse import get_entry_rows, read_sparse_distances
+from gridscan._validation.sparse import convert_sparse_distances, get_entry_rows
 
 
 class DistanceMatrix(NamedTuple):
@@ -47,8 +47,8 @@ class PrecomputedBackend(Backend):
         )
         return _native.Dataset.from_callback(callback, attributes.to_native(is_missing), False)
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        matrix = read_distance_matrix("Y", Y, self._skip_missing)
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        matrix = convert_distance_matrix("Y", Y, self._skip_missing)
         row_count, column_count = shape = matrix.values.shape
         if row_count and column_count != self.row_count:
             raise ArgumentValueError(
@@ -64,7 +64,7 @@ class PrecomputedBackend(Backend):
         self._matrix = None
 
     def _create_callback(self, matrix: DistanceMatrix, row_count: int) -> _native.DistanceCallback:
-        def read_block(indices: Indices) -> DistanceBlock:
+        def get_block(indices: Indices) -> DistanceBlock:
             rows = matrix.values[indices]
             if isinstance(rows, np.ndarray):
                 return self._convert_distances(rows, matrix.has_negatives)
@@ -74,7 +74,7 @@ class PrecomputedBackend(Backend):
         # The size of a sparse matrix is its number of stored values.
         values_per_row = getattr(matrix.values, "size", 0) // max(row_count, 1) + 1
         block_row_count = BLOCK_VALUES // (2 * values_per_row) + 1
-        return _native.DistanceCallback.from_blocks(read_block, row_count, block_row_count)
+        return _native.DistanceCallback.from_blocks(get_block, row_count, block_row_count)
 
     def _convert_distances(self, values: Any, has_negatives: bool) -> Matrix:
         is_float32 = values.dtype.kind == "f" and values.itemsize == 4
@@ -82,17 +82,17 @@ class PrecomputedBackend(Backend):
         if has_negatives:
             np.maximum(distances, 0, out=distances)
         if self._skip_missing:
-            distances[np.isinf(distances)] = np.nan  # which is not within an infinite eps
+            distances[np.isinf(distances)] = np.nan  # unlike infinity, NaN exceeds eps=inf
         return distances
 
 
-def read_distance_matrix(name: str, data: Any, skip_missing: bool) -> DistanceMatrix:
+def convert_distance_matrix(name: str, data: Any, skip_missing: bool) -> DistanceMatrix:
     """Validate distances. An array or a canonical CSR matrix is not copied."""
     if is_sparse(data):
-        matrix = read_sparse_distances(name, data)
+        matrix = convert_sparse_distances(name, data)
         values = matrix.data
     else:
-        blocks, _ = read_column_blocks(name, data, masked_as_nan=skip_missing)
+        blocks, _ = convert_to_column_blocks(name, data, masked_as_nan=skip_missing)
         matrix = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
         matrix = values = matrix.astype(np.float64) if matrix.dtype == object else matrix
     if not values.size or (values.min() >= 0 and values.max() < np.inf):

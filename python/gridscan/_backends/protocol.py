@@ -45,7 +45,7 @@ class Backend(Protocol):
     ) -> _native.Dataset:
         """The engine's dataset for one call, in which distances above `eps` may be absent."""
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
         """Validate and convert the rows given to `predict`."""
 
     def export_state(self) -> BackendState:

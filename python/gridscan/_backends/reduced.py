@@ -14,9 +14,9 @@ from gridscan._types import Columns, Matrix
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
-from gridscan._validation.metric_params import read_metric_params
+from gridscan._validation.metric_params import convert_metric_params
 from gridscan._validation.parameters import Settings
-from gridscan._validation.points import Points, read_coordinates, read_query_coordinates
+from gridscan._validation.points import Points, convert_coordinates, convert_query_coordinates
 
 
 def create_reduced_backend(
@@ -25,8 +25,8 @@ def create_reduced_backend(
     """The backend for `X`, if `metric` has a reduction that holds on all its rows."""
     if metric.name not in REDUCIBLE_METRICS or is_sparse(X):
         return None
-    points = read_coordinates(X, metric, skip_missing)
-    params = read_metric_params(metric.name, given_params, points.values.shape[1])
+    points = convert_coordinates(X, metric, skip_missing)
+    params = convert_metric_params(metric.name, given_params, points.values.shape[1])
     reduction = create_reduction(metric.name, params, points.values)
     if reduction is None or (rows := _transform_points(reduction, points)) is None:
         return None
@@ -65,11 +65,11 @@ class ReducedBackend(DenseBackend):
         )
         return cast(_native.Dataset, adapter)
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        points = read_query_coordinates(Y, self.points, self.metric, self._skip_missing)
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        points = convert_query_coordinates(Y, self.points, self.metric, self._skip_missing)
         if (rows := _transform_points(self._reduction, points)) is not None:
             return Queries(rows, len(rows))
-        return self._get_fallback().read_queries(Y, settings)._replace(keys=None)
+        return self._get_fallback().convert_queries(Y, settings)._replace(keys=None)
 
     def export_state(self) -> BackendState:
         return self.points.values, self.metric.name, self._params

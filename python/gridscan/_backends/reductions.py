@@ -12,9 +12,10 @@ from gridscan._backends.scales import MismatchScale
 from gridscan._types import Floats, Matrix
 from gridscan._validation.metric import Metric
 
-# On rows of zeros and ones, these increase with the mismatch count.
+# On binary rows, these metrics increase with the number of columns that differ.
 _MISMATCH_METRICS = ("hamming", "canberra", "sqeuclidean", "rogerstanimoto", "sokalmichener")
-# So do these, if all rows have the same sum. Russellrao does too, but is not 0 between equal rows.
+# These metrics do so if all rows have the same sum. "russellrao" is excluded because its distance
+# between equal rows is not 0.
 _EQUAL_SUM_METRICS = ("braycurtis", "dice", "jaccard", "sokalsneath", "yule")
 
 REDUCIBLE_METRICS = frozenset((*_MISMATCH_METRICS, *_EQUAL_SUM_METRICS, "correlation"))
@@ -49,11 +50,11 @@ def create_reduction(name: str, params: dict[str, Any], rows: Matrix) -> Reducti
         distances = BOOLEAN_FORMULAS[name](0, counts, 0, width)
     else:
         distances = counts / width if name == "hamming" else counts
-    transform = partial(_accept_bits, row_sum=row_sum)
+    transform = partial(_select_binary_rows, row_sum=row_sum)
     return Reduction(Metric("euclidean"), transform, MismatchScale(distances))
 
 
-def _accept_bits(rows: Matrix, row_sum: float | None) -> Matrix | None:
+def _select_binary_rows(rows: Matrix, row_sum: float | None) -> Matrix | None:
     """`rows`, if those that are not missing hold only 0 and 1, with `row_sum` ones if given."""
     is_bit = rows == 0
     is_bit |= rows == 1

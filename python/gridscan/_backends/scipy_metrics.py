@@ -20,16 +20,16 @@ from gridscan._backends.threads import compute_in_tasks
 from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._optional import import_optional
 from gridscan._types import Floats, Indices, Mask
-from gridscan._validation.arrays import read_exact_rows
+from gridscan._validation.arrays import convert_to_exact_rows
 from gridscan._validation.attributes import Attributes
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import Metric
-from gridscan._validation.metric_params import add_default_params, read_metric_params
+from gridscan._validation.metric_params import add_default_params, convert_metric_params
 from gridscan._validation.parameters import Settings
 from gridscan._validation.points import Points
 
 _MIN_PRUNED_ROWS = 256  # with fewer rows, computing all pairs is fastest
-_MAX_TERM = 1e280  # the limit of a value's power, and the reciprocal of the lower limit
+_MAX_TERM = 1e280  # `abs(value) ** exponent` must be between the reciprocal of this and this
 
 
 class ScipyBackend(PairwiseBackend):
@@ -47,7 +47,7 @@ class ScipyBackend(PairwiseBackend):
                 t"use X.toarray(), or a callable"
             )
         super().__init__(X, metric, skip_missing)
-        self.params = read_metric_params(metric.name, params, self.float_rows.shape[1])
+        self.params = convert_metric_params(metric.name, params, self.float_rows.shape[1])
         self.rows = self._preprocess_rows("X", self.float_rows, self.is_missing)
         self.params = add_default_params(metric.name, self.params, self.rows[~self.is_missing])
         self._uses_matrix_product = metric.name in BOOLEAN_FORMULAS and "w" not in self.params
@@ -58,8 +58,8 @@ class ScipyBackend(PairwiseBackend):
         callback = self._create_callback(self.rows, eps, n_jobs)
         return _native.Dataset.from_callback(callback, attributes.to_native(self.is_missing), True)
 
-    def read_queries(self, Y: Any, settings: Settings) -> Queries:
-        rows, is_missing = self._read_query_rows(Y, settings.eps)
+    def convert_queries(self, Y: Any, settings: Settings) -> Queries:
+        rows, is_missing = self._convert_query_rows(Y, settings.eps)
         callback = self._create_callback(rows, settings.eps, settings.n_jobs)
         return Queries(callback, len(rows), is_missing, compute_row_keys(rows))
 
@@ -85,8 +85,8 @@ class ScipyBackend(PairwiseBackend):
         backend = DenseBackend(Points(embedded), norm, True)
         return Bracket(backend, float(radius - error), float(radius + error))
 
-    def _read_query_rows(self, Y: Any, eps: float) -> tuple[Any, Mask]:
-        rows, is_missing = self.read_float_queries(Y, eps)
+    def _convert_query_rows(self, Y: Any, eps: float) -> tuple[Any, Mask]:
+        rows, is_missing = self.convert_float_queries(Y, eps)
         return self._preprocess_rows("Y", rows, is_missing), is_missing
 
     @np.errstate(all="ignore")
@@ -100,7 +100,7 @@ class ScipyBackend(PairwiseBackend):
             rows = np.where(is_missing[:, None], 0, rows)
         if metric not in (*BOOLEAN_FORMULAS, "correlation", "hamming"):
             exponent = self.params.get("p", 1 if metric in formulas.PAIRED_FORMULAS else 2)
-            _check_magnitudes(name, rows, exponent if 1 < exponent < math.inf else 1)
+            _validate_magnitudes(name, rows, exponent if 1 < exponent < math.inf else 1)
         return rows
 
     def _create_callback(
@@ -120,8 +120,8 @@ class ScipyBackend(PairwiseBackend):
                 )
             return self._compute_in_threads(queries, self.rows, n_jobs)
 
-        size = max(8, BLOCK_VALUES // max(self.row_count, 1)) * (8 if index else 1)
-        return _native.DistanceCallback.from_blocks(compute_block, len(rows), size)
+        block_row_count = max(8, BLOCK_VALUES // max(self.row_count, 1)) * (8 if index else 1)
+        return _native.DistanceCallback.from_blocks(compute_block, len(rows), block_row_count)
 
     @np.errstate(all="ignore")
     def _compute_matrix(self, queries: Floats, targets: Floats) -> Floats:
@@ -180,7 +180,7 @@ class ScipyBackend(PairwiseBackend):
 
 
 class HammingBackend(ScipyBackend):
-    """Compares integers that float64 would round, by replacing each distinct value with a code."""
+    """Compares integers that float64 would round, by replacing each distinct value with an id."""
 
     points: Points
 
@@ -188,14 +188,14 @@ class HammingBackend(ScipyBackend):
         self, X: Any, metric: Metric, params: Mapping[str, Any], skip_missing: bool
     ) -> None:
         super().__init__(X, metric, params, skip_missing)
-        self.exact_rows = read_exact_rows("X", X, None)
+        self.exact_rows = convert_to_exact_rows("X", X, None)
         if self.exact_rows is not None:
             self.points = self.points._replace(rounding_error=0.0)
             self.rows = self._encode_values(self.exact_rows)
 
-    def _read_query_rows(self, Y: Any, eps: float) -> tuple[Any, Mask]:
-        rows, is_missing = super()._read_query_rows(Y, math.inf)
-        exact_rows = read_exact_rows("Y", Y, self.exact_rows)
+    def _convert_query_rows(self, Y: Any, eps: float) -> tuple[Any, Mask]:
+        rows, is_missing = super()._convert_query_rows(Y, math.inf)
+        exact_rows = convert_to_exact_rows("Y", Y, self.exact_rows)
         if self.exact_rows is not None:
             return self._encode_values(exact_rows), is_missing
         if exact_rows is not None:  # a value that was rounded equals no clustered value
@@ -206,11 +206,11 @@ class HammingBackend(ScipyBackend):
 
     def _encode_values(self, rows: Any) -> Floats:
         """For each value, the index of a clustered row that has it in the same column, or -1."""
-        codes = np.empty(rows.shape)
-        for fitted_column, column, out in zip(self.exact_rows.T, rows.T, codes.T, strict=False):
+        value_ids = np.empty(rows.shape)
+        for fitted_column, column, out in zip(self.exact_rows.T, rows.T, value_ids.T, strict=False):
             index_by_value = {value: index for index, value in enumerate(fitted_column.tolist())}
             out[:] = [index_by_value.get(value, -1) for value in column.tolist()]
-        return codes
+        return value_ids
 
 
 def create_scipy_backend(
@@ -221,7 +221,7 @@ def create_scipy_backend(
     return backend_type(X, metric, params, skip_missing)
 
 
-def _check_magnitudes(name: str, rows: Floats, exponent: float) -> None:
+def _validate_magnitudes(name: str, rows: Floats, exponent: float) -> None:
     """Reject a row whose largest value overflows or underflows when raised to `exponent`."""
     limit = _MAX_TERM ** (1 / exponent)
     magnitudes = np.fmax.reduce(abs(rows), axis=1)

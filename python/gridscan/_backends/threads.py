@@ -8,7 +8,8 @@ import numpy as np
 from gridscan._native import get_thread_count
 from gridscan._types import Floats
 
-# In values read. A thread costs more than the minimum; the maximum bounds the delay of Ctrl-C.
+# A task's cost is the number of values that it reads. Below the minimum, starting a thread takes
+# longer than the task. The maximum bounds the delay before Ctrl-C takes effect.
 _MIN_TASK_COST, _MAX_TASK_COST = 2**19, 2**23
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gridscan._dataset import Dataset, read_dataset
+from gridscan._dataset import Dataset, convert_to_dataset
 from gridscan._eps.cuts import HierarchyCuts
 from gridscan._eps.scoring import choose_eps
 from gridscan._eps.thinning import try_thinning
@@ -22,7 +22,7 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import Settings, read_settings
+from gridscan._validation.parameters import Settings, validate_settings
 
 NEARBY_FACTORS = 0.8, 0.9, 1.0, 1.1, 1.25  # the multiples of the suggestion that reports show
 
@@ -96,8 +96,8 @@ def suggest_eps(
     >>> gridscan.cluster(X, gridscan.suggest_eps(X, min_samples=3), min_samples=3).labels
     array([ 0,  0,  0,  0,  1,  1,  1,  1, -1])
     """
-    settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
-    dataset = read_dataset(
+    settings = validate_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,

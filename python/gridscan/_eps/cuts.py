@@ -45,7 +45,7 @@ class HierarchyCuts:
             self._row_weights = np.where(is_counted, attributes.weights, 0)
             is_counted &= self._row_weights > 0
         if attributes.groups is not None:
-            self._groups = np.where(is_counted, attributes.groups.codes, 0)
+            self._groups = np.where(is_counted, attributes.groups.ids, 0)
         weights = np.ones(len(scales)) if self._row_weights is None else self._row_weights
         group_weights = self._sum_by_group(is_counted * weights, np.arange(len(scales)))
 

@@ -28,9 +28,9 @@ def try_thinning(dataset: Dataset, settings: Settings) -> tuple[HierarchyCuts, f
         return None
     rows = sample_rows(np.arange(row_count), row_count // _THINNING_FACTOR)
     groups = attributes.groups or Groups(np.zeros(row_count, np.uint32), np.zeros(1))
-    codes = np.full(row_count, _native.NO_GROUP, np.uint32)
-    codes[rows] = groups.codes[rows]
-    thinned = dataset._replace(attributes=attributes._replace(groups=Groups(codes, groups.keys)))
+    ids = np.full(row_count, _native.NO_GROUP, np.uint32)
+    ids[rows] = groups.ids[rows]
+    thinned = dataset._replace(attributes=attributes._replace(groups=Groups(ids, groups.keys)))
     hierarchy = thinned.build_hierarchy(settings)
     core_distances = hierarchy.get_core_distances()
 
@@ -50,7 +50,7 @@ def try_thinning(dataset: Dataset, settings: Settings) -> tuple[HierarchyCuts, f
     # Without the excluded rows, each cut takes time proportional to the sample.
     sampled = Attributes(
         None if attributes.weights is None else attributes.weights[rows],
-        attributes.groups and Groups(groups.codes[rows], groups.keys),
+        attributes.groups and Groups(groups.ids[rows], groups.keys),
         attributes.skip_missing,
     )
     edge_rows, levels = hierarchy.get_edges()

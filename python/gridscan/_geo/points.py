@@ -18,7 +18,7 @@ from gridscan._types import Floats
 WGS84 = CRS.from_epsg(4326)
 
 
-def read_geometry(
+def convert_geometry(
     name: str, data: Any, skip_missing: bool, area: Area | None = None
 ) -> tuple[Floats, GeometrySource]:
     """Convert the GeoPandas argument `name` to rows of latitude and longitude.

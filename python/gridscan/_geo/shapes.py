@@ -18,7 +18,8 @@ from gridscan._types import Floats
 type Geometries = NDArray[np.object_]
 
 _CONCAVE_RATIO = 0.3  # 0 is the most concave hull, and 1 the convex hull
-# Web Mercator's scale reaches 12, so a wider cluster than this many radii spans a map's edges.
+# Web Mercator enlarges distances at most 12 times. So a cluster whose projected width exceeds this
+# multiple of its radius has members on both sides of the map's seam.
 _MAX_PROJECTED_RADII = 50
 _RELATIVE_MARGIN = 1e-9
 
@@ -43,7 +44,7 @@ def compute_shapes(
     starts = sizes.cumsum() - sizes
     if shape == "centroid":
         return _compute_centroids(xy, sizes, crs if is_spherical else None)
-    shapes = _enclose(shape, xy, sizes)
+    shapes = _compute_hulls(shape, xy, sizes)
     if not is_spherical or crs is None:
         return _convert_to_polygons(shapes)
     widths = np.maximum.reduceat(xy[:, 0], starts) - np.minimum.reduceat(xy[:, 0], starts)
@@ -55,7 +56,7 @@ def compute_shapes(
     for cluster in np.flatnonzero(may_wrap):
         members = xy[starts[cluster] :][: sizes[cluster]]
         period = _get_full_turn(crs) if crs.is_geographic else None
-        shapes[cluster] = _enclose_wrapped(shape, members, period)
+        shapes[cluster] = _compute_wrapped_hull(shape, members, period)
     return _convert_to_polygons(shapes)
 
 
@@ -92,7 +93,7 @@ def _get_full_turn(crs: CRS) -> float:
     return round(math.tau / float(crs.axis_info[0].unit_conversion_factor), 6)
 
 
-def _enclose(shape: str, xy: Floats, sizes: NDArray[np.int64]) -> Geometries:
+def _compute_hulls(shape: str, xy: Floats, sizes: NDArray[np.int64]) -> Geometries:
     """Enclose each run of `sizes` points. Coincident or collinear ones give a point or a line."""
     # A line is one object for all its vertices, unlike a multipoint. It needs two vertices.
     repeats = np.where(sizes == 1, 2, 1).repeat(sizes)
@@ -115,20 +116,20 @@ def _enclose(shape: str, xy: Floats, sizes: NDArray[np.int64]) -> Geometries:
     return np.where(is_valid, concave, hulls)
 
 
-def _enclose_wrapped(shape: str, xy: Floats, period: float | None) -> Any:
+def _compute_wrapped_hull(shape: str, xy: Floats, period: float | None) -> Any:
     """Enclose points at both edges of the map in two parts. `period` is that of a longitude."""
     xy = xy[xy[:, 0].argsort()]
     x, gaps = xy[:, 0], np.diff(xy[:, 0])
     split = int(gaps.argmax()) + 1
     if period is None:
-        return shapely.union_all(_enclose(shape, xy, np.array([split, len(xy) - split])))
+        return shapely.union_all(_compute_hulls(shape, xy, np.array([split, len(xy) - split])))
     size = np.array([len(xy)])
     if gaps.max() <= period - (x[-1] - x[0]):  # The cluster is wide, but does not wrap.
-        return _enclose(shape, xy, size)[0]
+        return _compute_hulls(shape, xy, size)[0]
     # Each part is computed with its own points unshifted, so that it contains them exactly.
     west_edge = 0 if x[0] >= 0 else -period / 2
     is_east = (np.arange(len(xy)) >= split)[:, None]
-    west = _enclose(shape, xy - is_east * [period, 0], size)[0]
-    east = _enclose(shape, xy + ~is_east * [period, 0], size)[0]
+    west = _compute_hulls(shape, xy - is_east * [period, 0], size)[0]
+    east = _compute_hulls(shape, xy + ~is_east * [period, 0], size)[0]
     window = shapely.box(min(west_edge, x[0]), -period, max(west_edge + period, x[-1]), period)
     return shapely.union_all(shapely.intersection([west, east], window))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from gridscan._dataset import read_dataset
+from gridscan._dataset import convert_to_dataset
 from gridscan._hdbscan.hierarchy import Hierarchy
 from gridscan._hdbscan.result import HdbscanClustering
 from gridscan._progress import create_progress_callback, scale_progress
@@ -20,10 +20,10 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import read_settings
-from gridscan._validation.selection import read_selection
+from gridscan._validation.parameters import validate_settings
+from gridscan._validation.selection import validate_selection
 
-_BUILD_FRACTION = 0.95  # of the progress of `cluster_hdbscan`
+_BUILD_FRACTION = 0.95  # the hierarchy's share of the progress of `cluster_hdbscan`
 
 
 def cluster_hdbscan(
@@ -117,7 +117,7 @@ def cluster_hdbscan(
     >>> gridscan.cluster_hdbscan([0, 1, 2, 100, 110, 120, 500], 3, min_samples=2).labels
     array([ 0,  0,  0,  1,  1,  1, -1])
     """
-    selection = read_selection(
+    selection = validate_selection(
         min_cluster_size,
         cluster_selection_method,
         cluster_selection_epsilon,
@@ -125,9 +125,9 @@ def cluster_hdbscan(
         allow_single_cluster,
     )
     min_samples = selection.min_cluster_size if min_samples is None else min_samples
-    settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
+    settings = validate_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
-    dataset = read_dataset(
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,
@@ -230,9 +230,9 @@ def build_hierarchy(
     >>> hierarchy.extract_hdbscan(min_cluster_size=3).labels
     array([ 0,  0,  0,  1,  1,  1, -1])
     """
-    settings = read_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
+    settings = validate_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
-    dataset = read_dataset(
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,

@@ -19,7 +19,7 @@ from gridscan._types import (
     SelectionMethod,
 )
 from gridscan._validation.parameters import Settings, validate_count, validate_positive
-from gridscan._validation.selection import read_selection
+from gridscan._validation.selection import validate_selection
 
 
 class Hierarchy:
@@ -71,7 +71,7 @@ class Hierarchy:
         >>> hierarchy.extract_hdbscan(min_cluster_size=3).labels
         array([ 0,  0,  0,  1,  1,  1, -1])
         """
-        selection = read_selection(
+        selection = validate_selection(
             min_cluster_size,
             cluster_selection_method,
             cluster_selection_epsilon,
@@ -108,7 +108,7 @@ class Hierarchy:
         settings = self._settings._replace(eps=validate_positive("eps", eps))
         min_cluster_size = validate_count("min_cluster_size", min_cluster_size)
         if (points := self._dataset.backend.points) is not None:
-            points.check_rounding_error("X", settings.eps)
+            points.validate_rounding_error("X", settings.eps)
         clusters = self._native.extract_dbscan(settings.eps, settings.n_jobs)
         return Clustering(self._dataset, settings, clusters, min_cluster_size)
 
@@ -176,7 +176,7 @@ class Hierarchy:
         """
         from gridscan._plotting.condensed_tree import plot_condensed_tree
 
-        selection = read_selection(
+        selection = validate_selection(
             min_cluster_size,
             cluster_selection_method,
             cluster_selection_epsilon,

@@ -13,8 +13,8 @@ from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._html.summaries import format_summaries
 from gridscan._plotting.colors import (
     NOISE_COLOR,
-    get_label_colors,
-    rank_clusters,
+    compute_label_colors,
+    sort_labels_by_size,
     split_by_color,
 )
 from gridscan._plotting.projection import ColumnSelection, project_rows
@@ -28,7 +28,8 @@ MAX_POINTS = 200_000
 MAX_SUMMARIES = 10_000
 
 _PADDING = 0.03  # around the view, as a fraction of its span
-_MAX_OFFSET_RATIO = 1000  # of a coordinate to the span of its axis, for WebGL's float32 in 3-D
+# WebGL draws 3-D in float32, so an axis gets an origin if its offset exceeds this many spans.
+_MAX_OFFSET_RATIO = 1000
 
 
 def build_page_data(
@@ -47,8 +48,8 @@ def build_page_data(
     view = compute_view(project_rows(dataset, labels, columns, max_axis_count=3), labels)
     if basemap:
         _validate_basemap(view)
-    colors = get_label_colors(dataset, labels, n_clusters)
-    largest = rank_clusters(labels, n_clusters)[:MAX_SUMMARIES]
+    colors = compute_label_colors(dataset, labels, n_clusters)
+    largest = sort_labels_by_size(labels, n_clusters)[:MAX_SUMMARIES]
     is_present = ~np.isnan(view.axes[0].values)
     representatives = summary["representative"][largest]
     other_rows = np.setdiff1d(np.flatnonzero(is_present), representatives, assume_unique=True)

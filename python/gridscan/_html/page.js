@@ -12,7 +12,7 @@ const { axes, clusters } = data;
 const plot = getElement("plot");
 const tooltip = getElement("tooltip");
 const is3d = axes.length === 3;
-const rankByLabel = new Map(clusters.labels.map((label, rank) => [label, rank]));
+const summaryIndexByLabel = new Map(clusters.labels.map((label, index) => [label, index]));
 const layers = data.layers.map((layer) => ({
   ...layer,
   coordinates: layer.coordinates.map((text) => decodeArray(text, Float64Array)),
@@ -132,8 +132,8 @@ function getClusterRanges(label) {
 }
 
 function getSummary(label) {
-  const rank = rankByLabel.get(label);
-  return rank === undefined ? [] : clusters.fields.map(([name, texts]) => [name, texts[rank]]);
+  const index = summaryIndexByLabel.get(label);
+  return index === undefined ? [] : clusters.fields.map(([name, texts]) => [name, texts[index]]);
 }
 
 function formatPoint(layer, point) {
@@ -174,8 +174,8 @@ function zoomTo(ranges) {
   return Plotly.react(plot, plot.data, createLayout(ranges));
 }
 
-function createListEntry(label, rank) {
-  const color = clusters.colors[rank];
+function createListEntry(label, index) {
+  const color = clusters.colors[index];
   const summary = getSummary(label);
   const getField = (name) => summary.find((field) => field[0] === name)?.[1] ?? "";
   return createElement(

@@ -10,7 +10,7 @@ from gridscan._dataset import Dataset
 from gridscan._plotting.projection import Axis
 from gridscan._summary import get_axis_names
 from gridscan._types import Columns, Indices
-from gridscan._validation.time_columns import read_time_column
+from gridscan._validation.time_columns import convert_time_column
 
 _MAX_TEXT_LENGTH = 100  # characters of a group name
 _MAX_ALWAYS_LISTED = 3  # coordinates; of wider rows, only those on an axis are listed
@@ -32,7 +32,9 @@ def format_summaries(
     drawn_columns = {axis.column for axis in axes}
     for column, name in enumerate(names):
         if len(names) <= _MAX_ALWAYS_LISTED or column in drawn_columns:
-            statistics = (summary[f"{name}_{it}"][labels].tolist() for it in _STATISTICS)
+            statistics = (
+                summary[f"{name}_{statistic}"][labels].tolist() for statistic in _STATISTICS
+            )
             fields.append((name, list(map(_format_range, *statistics, strict=True))))
     return fields
 
@@ -44,8 +46,8 @@ def _format_column(name: str, column: Any, labels: Indices) -> list[str]:
         return [_format_value(float(f"{radius:.6g}")) for radius in column[labels].tolist()]
     suffix = ""
     if name in ("time_min", "time_max"):
-        column, _, zone = read_time_column(column)  # zoned times are not a numpy array
-        suffix = " UTC" * (zone is not None)
+        column, _, zone = convert_time_column(column)  # zoned times are not a numpy array
+        suffix = "" if zone is None else " UTC"
     values = column[labels]
     if values.dtype.kind in "Mm" and np.can_cast(f"{values.dtype.kind}8[ns]", values.dtype):
         values = values.astype(f"{values.dtype.kind}8[us]")  # finer units convert to integers

@@ -21,30 +21,34 @@ _NOTE_SIZE = (135.0, 16.0)
 _CALLOUT_DISTANCES = (6.0, 16.0, 30.0, 48.0)
 _DIRECTIONS = np.array([(-1, 1), (1, 1), (1, -1), (-1, -1), (0, 1), (0, -1), (1, 0), (-1, 0)])
 _OCCLUSION_SAMPLE_SIZE = 2000  # clustered rows that a callout avoids covering
-_LINE_COST = 0.4  # of one point of line length, relative to covering one such row
+_LINE_COST = 0.4  # the cost of one point of line length, where covering one row costs 1
 _LINE_STEPS = np.linspace(0, 1, 16)[:, None]  # where a line is tested for overlaps
 
 
-def add_callouts(ax: Axes, view: View, labels: Labels, ranking: Indices, colors: Colors) -> None:
-    """Mark the first clusters of `ranking` with their label and size, without overlaps."""
+def add_callouts(
+    ax: Axes, view: View, labels: Labels, labels_by_size: Indices, colors: Colors
+) -> None:
+    """Mark the first clusters of `labels_by_size` with their label and size, without overlaps."""
     ax.apply_aspect()
     x, y = (axis.values for axis in view.axes)
 
-    def convert_to_points(rows: Indices) -> Floats:
+    def to_typographic_points(rows: Indices) -> Floats:
         pixels = ax.transData.transform(np.c_[x[rows], y[rows]]) - ax.bbox.p0
         return np.asarray(pixels * 72 / ax.figure.dpi)
 
     extent = np.array(ax.bbox.size) * 72 / ax.figure.dpi - (0, _LEGEND_HEIGHT)
-    clustered = convert_to_points(sample_rows(np.flatnonzero(labels >= 0), _OCCLUSION_SAMPLE_SIZE))
+    clustered = to_typographic_points(
+        sample_rows(np.flatnonzero(labels >= 0), _OCCLUSION_SAMPLE_SIZE)
+    )
     targets = []
-    for label in ranking[:_MAX_CALLOUTS].tolist():
+    for label in labels_by_size[:_MAX_CALLOUTS].tolist():
         members = np.flatnonzero(labels == label)
         sample = sample_rows(members, _ANCHOR_SAMPLE_SIZE)
-        positions = convert_to_points(sample)
+        positions = to_typographic_points(sample)
         # The anchor is a member, because the median of a ring lies outside it.
         nearest = abs(positions - np.median(positions, axis=0)).sum(axis=1).argmin()
         targets.append((label, sample[nearest], len(members)))
-    anchors = convert_to_points(np.array([row for _, row, _ in targets], np.intp))
+    anchors = to_typographic_points(np.array([row for _, row, _ in targets], np.intp))
 
     # The center and half size of the count of rows outside the view, then of each callout.
     boxes = [(np.array([extent[0], 0]), np.array(_NOTE_SIZE))]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 LEGEND_MARGIN = 0.1  # above the data, as a fraction of its height
 
 
-def check_axes(ax: object) -> None:
+def validate_axes(ax: object) -> None:
     """Validate `ax` and import matplotlib, before any costly work."""
     axes = import_optional("matplotlib.axes", "plot")
     if ax is not None and not isinstance(ax, axes.Axes):
@@ -48,7 +48,8 @@ def add_top_legend(ax: Axes, lines: Sequence[Line2D]) -> None:
 
 def format_eps_title(dataset: Dataset, unit_suffix: str) -> str:
     """The title of an axis of `eps`, with its unit if the metric has one."""
-    return f"eps{unit_suffix}" + " (m)" * (dataset.backend.metric.name == "geo")
+    title = f"eps{unit_suffix}"
+    return f"{title} (m)" if dataset.backend.metric.name == "geo" else title
 
 
 def format_log_axis(axis: Any, ratio: float) -> None:

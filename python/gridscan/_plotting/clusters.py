@@ -9,13 +9,13 @@ import numpy as np
 from gridscan._dataset import Clusters, Dataset
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._plotting.annotations import add_callouts, add_outside_count
-from gridscan._plotting.axes import LEGEND_MARGIN, add_top_legend, check_axes, create_axes
+from gridscan._plotting.axes import LEGEND_MARGIN, add_top_legend, create_axes, validate_axes
 from gridscan._plotting.colors import (
     NOISE_COLOR,
     PALETTE,
     Colors,
-    get_label_colors,
-    rank_clusters,
+    compute_label_colors,
+    sort_labels_by_size,
     split_by_color,
 )
 from gridscan._plotting.projection import Axis, ColumnSelection, project_rows
@@ -42,13 +42,13 @@ def plot_clusters(
     selection: int | Iterable[int] | None,
 ) -> Axes:
     """Draw `columns` of the rows, with the clusters in `selection` in color."""
-    check_axes(ax)
+    validate_axes(ax)
     labels, is_core, n_clusters = clusters
-    is_shown = _read_selection(selection, n_clusters)
+    is_shown = _convert_to_cluster_mask(selection, n_clusters)
     is_colored = is_shown[labels]
     axes = project_rows(dataset, labels, columns)
     view = compute_view(axes, labels, None if selection is None else is_colored)
-    colors = get_label_colors(dataset, labels, n_clusters, axes if columns is None else None)
+    colors = compute_label_colors(dataset, labels, n_clusters, axes if columns is None else None)
 
     ax = ax or create_axes()
     _configure_axes(ax, view)
@@ -68,13 +68,13 @@ def plot_clusters(
     masks = is_shown, is_colored & is_core, is_colored & ~is_core, is_unselected, is_noise
     cluster_count, *row_counts = (int(np.count_nonzero(mask)) for mask in masks)
     add_top_legend(ax, _create_legend_handles(cluster_count, row_counts, size))
-    ranking = rank_clusters(labels, n_clusters)
-    add_callouts(ax, view, labels, ranking[is_shown[ranking]], colors)
+    labels_by_size = sort_labels_by_size(labels, n_clusters)
+    add_callouts(ax, view, labels, labels_by_size[is_shown[labels_by_size]], colors)
     add_outside_count(ax, view)
     return ax
 
 
-def _read_selection(selection: object, n_clusters: int) -> Mask:
+def _convert_to_cluster_mask(selection: object, n_clusters: int) -> Mask:
     """Whether each cluster is selected, followed by False for noise."""
     is_shown = np.append(np.full(n_clusters, selection is None), False)
     if selection is None:

@@ -32,13 +32,13 @@ PALETTE = np.array(
     np.uint8,
 )
 
-_SAMPLE_SIZE = 100_000  # enough rows to trace the outlines of the clusters
+_SAMPLE_SIZE = 100_000  # clustered rows from which the adjacency of clusters is estimated
 _CURVE_COUNT = 5
-# Coprime, so that clusters updated together are not in one batch again.
+# The number of batches in each pass. They are coprime, so two clusters seldom share a batch twice.
 _BATCH_COUNTS = (29, 31, 37)
 
 
-def get_label_colors(
+def compute_label_colors(
     dataset: Dataset, labels: Labels, n_clusters: int, default_axes: list[Axis] | None = None
 ) -> Colors:
     """The color of each cluster, then that of noise. They are the same in every view.
@@ -47,7 +47,7 @@ def get_label_colors(
     """
     colors = PALETTE[:n_clusters]
     if n_clusters > len(PALETTE) and dataset.backend.points is None:
-        colors = PALETTE[rank_clusters(labels, n_clusters).argsort() % len(PALETTE)]
+        colors = PALETTE[sort_labels_by_size(labels, n_clusters).argsort() % len(PALETTE)]
     elif n_clusters > len(PALETTE):
         planes = [default_axes or project_rows(dataset, labels)]
         if (times := dataset.attributes.times) is not None:
@@ -57,7 +57,7 @@ def get_label_colors(
     return np.vstack([colors, np.array(NOISE_COLOR, np.uint8)])
 
 
-def rank_clusters(labels: Labels, n_clusters: int) -> Indices:
+def sort_labels_by_size(labels: Labels, n_clusters: int) -> Indices:
     """The labels in order of descending cluster size."""
     return np.argsort(-np.bincount(labels + 1, minlength=n_clusters + 1)[1:], kind="stable")
 
@@ -81,7 +81,7 @@ def assign_cluster_colors(planes: list[list[Axis]], labels: Labels, n_clusters: 
         for axes in planes
     ]
     sources, targets, proximity = map(np.concatenate, zip(*pairs, strict=True))
-    largest = rank_clusters(labels, n_clusters)[: len(PALETTE)]
+    largest = sort_labels_by_size(labels, n_clusters)[: len(PALETTE)]
     return PALETTE[_minimize_color_conflicts(sources, targets, proximity, largest, n_clusters)]
 
 

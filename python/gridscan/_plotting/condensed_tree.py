@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gridscan._dataset import Dataset
-from gridscan._plotting.axes import check_axes, create_axes, format_eps_title, format_log_axis
-from gridscan._plotting.colors import get_label_colors
+from gridscan._plotting.axes import create_axes, format_eps_title, format_log_axis, validate_axes
+from gridscan._plotting.colors import compute_label_colors
 from gridscan._plotting.projection import choose_unit
 from gridscan._types import Columns, Floats, Labels
 
@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 _DESCENDANT_OPACITY = 0.4
 _MIN_ANNOTATED_WIDTH, _MIN_OUTLINED_WIDTH = 0.025, 0.004  # as fractions of the x axis
 _MAX_VECTOR_BOXES = 10_000  # more would make a PDF or an SVG slow to open
-_MAX_DEATH_RATIO = 10  # of the median eps at death to the least one in view
-_MAX_RATIO = 1e100  # of a plotted eps to the median; the ticks overflow near float64's limits
+_MAX_DEATH_RATIO = 10  # the median eps at death, divided by the lower limit of the y axis
+# The largest ratio between a plotted eps and the median. Ticks overflow near float64's limits.
+_MAX_RATIO = 1e100
 
 
 def plot_condensed_tree(
     tree: Columns, dataset: Dataset, row_labels: Labels, ax: Axes | None
 ) -> Axes:
     """Draw each cluster of `tree` as a box below its parent, and color the selected subtrees."""
-    check_axes(ax)
+    validate_axes(ax)
     from matplotlib.collections import PolyCollection
 
     sizes, labels, parents = tree["size"], tree["label"], tree["parent"]
@@ -34,7 +35,9 @@ def plot_condensed_tree(
     corners = np.array([[left, top], [left + sizes, top], [left + sizes, bottom], [left, bottom]])
 
     cluster_count = int(np.count_nonzero(labels >= 0))
-    colors = get_label_colors(dataset, row_labels, cluster_count)[_inherit_labels(parents, labels)]
+    colors = compute_label_colors(dataset, row_labels, cluster_count)[
+        _inherit_labels(parents, labels)
+    ]
     opacity = np.where(labels < 0, _DESCENDANT_OPACITY, 1)[:, None]
     boxes = PolyCollection(
         corners.transpose(2, 0, 1),  # type: ignore[arg-type]

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gridscan._dataset import read_dataset
+from gridscan._dataset import convert_to_dataset
 from gridscan._eps import NEARBY_FACTORS, compute_suggestion
 from gridscan._plotting.axes import (
     LEGEND_MARGIN,
     add_top_legend,
-    check_axes,
     create_axes,
     format_eps_title,
     format_log_axis,
+    validate_axes,
 )
 from gridscan._plotting.projection import choose_unit
 from gridscan._text import format_count
@@ -31,9 +31,9 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import read_settings
+from gridscan._validation.parameters import validate_settings
 
-_MAX_RATIO = 1e100  # of a plotted eps to the suggestion
+_MAX_RATIO = 1e100  # the largest ratio between a plotted eps and the suggestion
 _CORE_COLOR, _NOISE_COLOR, _CLUSTER_COLOR = "#0a6edc", "#707070", "#e07800"
 
 
@@ -109,9 +109,9 @@ def plot_eps(
     >>> ax.get_title()
     '2 clusters and 11.1% noise at the suggestion'
     """
-    check_axes(ax)
-    settings = read_settings(math.inf, min_samples, algorithm, "first", n_jobs)
-    dataset = read_dataset(
+    validate_axes(ax)
+    settings = validate_settings(math.inf, min_samples, algorithm, "first", n_jobs)
+    dataset = convert_to_dataset(
         X,
         metric=metric,
         p=p,
@@ -138,8 +138,8 @@ def plot_eps(
     is_distant = (eps < nearby_eps[0]) | (eps > nearby_eps[-1])
     noise_eps = np.union1d(nearby_eps, eps[::57][is_distant[::57]]).tolist()
     noise = {
-        it: np.mean(dataset.cluster(settings._replace(eps=it))[0][is_present] < 0)
-        for it in noise_eps
+        radius: np.mean(dataset.cluster(settings._replace(eps=radius))[0][is_present] < 0)
+        for radius in noise_eps
     }
     count = counts[np.searchsorted(eps, suggestion)]
     title = f"{format_count(int(count), 'cluster')} and {noise[suggestion]:.1%} noise"

@@ -8,8 +8,10 @@ from gridscan._sampling import sample_rows
 from gridscan._types import Floats, Labels, Matrix
 
 _SAMPLE_SIZE = 500  # rows drawn from all rows, and again from the clustered rows
-_MAX_RADIUS_RATIO = 5  # of a sampled row's distance from the median, to its 90th percentile
-_MIN_VARIANCE_RATIO = 0.9  # of the variance in two columns, to that in the principal plane
+# A sampled row is an outlier if it is this many times farther from the median than 90% of them.
+_MAX_RADIUS_RATIO = 5
+# Two columns replace the principal plane if they hold this fraction of its variance.
+_MIN_VARIANCE_RATIO = 0.9
 _CHUNK_VALUES = 2**20  # values projected at a time
 
 
@@ -29,7 +31,7 @@ class PrincipalPlane(NamedTuple):
         for start in range(0, len(values), step):
             block = values[start : start + step]
             with np.errstate(over="ignore", invalid="ignore"):
-                projected = self.directions @ (_read_rows(block, self.normalize) - self.center).T
+                projected = self.directions @ (_convert_rows(block, self.normalize) - self.center).T
             rows = np.flatnonzero(~np.isfinite(projected).all(axis=0))
             is_overflow = np.isfinite(block[rows]).all(axis=1)
             projected[:, rows] = np.where(is_overflow, np.finfo(np.float64).max, np.nan)
@@ -42,7 +44,7 @@ def fit_principal_plane(values: Matrix, labels: Labels, *, normalize: bool) -> P
     column_count = values.shape[1]
     populations = np.arange(len(labels)), np.flatnonzero(labels >= 0)
     sample = values[np.union1d(*(sample_rows(rows, _SAMPLE_SIZE) for rows in populations))]
-    sample = _read_rows(sample[np.isfinite(sample).all(axis=1)], normalize)
+    sample = _convert_rows(sample[np.isfinite(sample).all(axis=1)], normalize)
     if len(sample) < 2:
         return PrincipalPlane(
             np.zeros(column_count), np.eye(2, column_count), np.zeros(2), normalize, [0, 1]
@@ -73,7 +75,7 @@ def fit_principal_plane(values: Matrix, labels: Labels, *, normalize: bool) -> P
     )
 
 
-def _read_rows(rows: Matrix, normalize: bool) -> Floats:
+def _convert_rows(rows: Matrix, normalize: bool) -> Floats:
     block = rows.astype(np.float64)
     if normalize:
         block = np.ldexp(block, -np.frexp(abs(block).max(axis=1, keepdims=True))[1])

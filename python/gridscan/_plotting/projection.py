@@ -33,7 +33,7 @@ class Axis(NamedTuple):
     unit: str = ""
     column: int | None = None  # in `Points.values`, if the axis is one of its columns
     is_spatial: bool = True  # whether the metric measures along it
-    half_turn: float | None = None  # of an angle: 180 or pi
+    half_turn: float | None = None  # 180 or pi if the axis is an angle, else None
     west_edge: float = 0.0  # longitudes are labeled from here to one turn further east
     is_date: bool = False  # whether `values` are days since 1970
 
@@ -63,7 +63,7 @@ def project_rows(
     if columns is not None:
         return [
             _select_axis(dataset, points, selector)
-            for selector in _read_selectors(columns, max_axis_count)
+            for selector in _validate_selectors(columns, max_axis_count)
         ]
 
     row_count, column_count = points.values.shape
@@ -101,7 +101,7 @@ def choose_unit(magnitude: float) -> tuple[float, str]:
     return 10.0**exponent, f" / 1e{exponent}"
 
 
-def _read_selectors(columns: object, max_axis_count: int) -> list[object]:
+def _validate_selectors(columns: object, max_axis_count: int) -> list[object]:
     expected = f"{'2' if max_axis_count == 2 else '2 or 3'} columns"
     if isinstance(columns, str | bytes | set | frozenset) or not isinstance(columns, Iterable):
         raise ArgumentTypeError(t"{_COLUMNS} must be a sequence of {expected}, got {columns!r}")
@@ -131,9 +131,11 @@ def _select_axis(dataset: Dataset, points: Points, selector: object) -> Axis:
             return _create_column_axis(dataset, points, candidates.index(selector))
     if selector == "time" and dataset.attributes.times is not None:
         return create_time_axis(dataset.attributes.times.column)
-    names += ["time"] * (dataset.attributes.times is not None)
+    if dataset.attributes.times is not None:
+        names.append("time")
     listed = ", ".join(map(repr, names[:_MAX_LISTED_NAMES]))
-    listed += ", ..." * (len(names) > _MAX_LISTED_NAMES)
+    if len(names) > _MAX_LISTED_NAMES:
+        listed += ", ..."
     raise ArgumentValueError(t"{_COLUMNS} has {selector!r}, which is not one of {listed}")
 
 

@@ -16,7 +16,7 @@ _ROW_TAIL, _CLUSTERED_TAIL = 0.1, 0.01
 # view ends within the second.
 _OUTLIER_DISTANCE, _FENCE_DISTANCE = 2.0, 0.5
 _SELECTION_MARGIN = 0.1  # around selected clusters, as a fraction of their span
-_MAX_SPAN_RATIO = 20  # of two axes that are drawn to the same scale
+_MAX_SPAN_RATIO = 20  # two axes share a scale only if their spans differ by less than this factor
 _MAX_COORDINATE = 1e100  # rows beyond it are outside every view, and would overflow a transform
 _MAX_FLOAT = float(np.finfo(np.float64).max) / 16  # so that the fences cannot overflow
 

@@ -14,11 +14,11 @@ from gridscan._api import cluster
 from gridscan._backends.boolean_metrics import BOOLEAN_FORMULAS
 from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._result import Clustering
-from gridscan._serialization import FORMAT_VERSION, check_format_version, select_cores
+from gridscan._serialization import FORMAT_VERSION, select_cores, validate_format_version
 from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
 from gridscan._types import EstimatorAlgorithm, Floats, Labels, MatrixLike, MetricLike, WeightsLike
 from gridscan._validation.arrays import fits_float64
-from gridscan._validation.attributes import read_weights
+from gridscan._validation.attributes import convert_weights
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import is_native_metric
 
@@ -129,7 +129,9 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
             rows,
             self.eps,
             self.min_samples,
-            sample_weight=None if sample_weight is None else _read_weights(sample_weight, matrix),
+            sample_weight=None
+            if sample_weight is None
+            else _convert_estimator_weights(sample_weight, matrix),
             algorithm=translate_algorithm(self.algorithm),
             n_jobs=self.n_jobs,
             **self._get_metric_options(),
@@ -227,7 +229,7 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        check_format_version(state.pop("_version"))
+        validate_format_version(state.pop("_version"))
         if "_result" in state:
             result = Clustering.__new__(Clustering)
             result.__setstate__(state["_result"])
@@ -235,8 +237,8 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
         super().__setstate__(state)
 
 
-def _read_weights(sample_weight: Any, X: Any) -> Floats:
-    weights = read_weights(sample_weight, X.shape[0], skip_missing=False)
+def _convert_estimator_weights(sample_weight: Any, X: Any) -> Floats:
+    weights = convert_weights(sample_weight, X.shape[0], skip_missing=False)
     if not weights.any():  # as in scikit-learn
         raise ArgumentValueError(t"{Argument('sample_weight')} must not be zero in every row")
     return weights

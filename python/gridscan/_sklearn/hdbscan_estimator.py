@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gridscan._errors import Argument, ArgumentValueError
 from gridscan._hdbscan import build_hierarchy
-from gridscan._serialization import FORMAT_VERSION, check_format_version
+from gridscan._serialization import FORMAT_VERSION, validate_format_version
 from gridscan._sklearn.centers import compute_centroids, find_medoids
 from gridscan._sklearn.inputs import translate_algorithm, validate_input, validate_parameters
 from gridscan._types import (
@@ -179,7 +179,7 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
             max_cluster_size=self.max_cluster_size,
             allow_single_cluster=self.allow_single_cluster,
         )
-        self.labels_ = _mark_outliers(result.labels, outlier_labels)
+        self.labels_ = _copy_outlier_labels(result.labels, outlier_labels)
         self.probabilities_, self.outlier_scores_ = result.probabilities, result.outlier_scores
         self.probabilities_[outlier_labels == _MISSING_LABEL] = np.nan
 
@@ -207,7 +207,7 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
         """
         check_is_fitted(self, "labels_")
         _, rows, outlier_labels = self._validate_input(X, reset=False)
-        return _mark_outliers(self._result.predict(rows), outlier_labels)
+        return _copy_outlier_labels(self._result.predict(rows), outlier_labels)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Labels:
         """Cut the fitted hierarchy, which gives DBSCAN without borders.
@@ -227,7 +227,7 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
         check_is_fitted(self, "labels_")
         eps = math.ulp(0) if cut_distance == 0 else cut_distance
         result = self._hierarchy.extract_dbscan(eps, min_cluster_size=min_cluster_size)
-        return _mark_outliers(result.labels, self.labels_)
+        return _copy_outlier_labels(result.labels, self.labels_)
 
     def _validate_combinations(self) -> None:
         """Reject what scikit-learn rejects. Callers match its messages, so they are kept."""
@@ -289,7 +289,7 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        check_format_version(state.pop("_version"))
+        validate_format_version(state.pop("_version"))
         super().__setstate__(state)
 
 
@@ -304,7 +304,7 @@ def _label_non_finite_rows(X: Any) -> Labels:
     return labels
 
 
-def _mark_outliers(labels: Labels, outlier_labels: Labels) -> Labels:
+def _copy_outlier_labels(labels: Labels, outlier_labels: Labels) -> Labels:
     """Copy the labels -2 and -3 of `outlier_labels` into `labels`, and return it."""
     np.copyto(labels, outlier_labels, where=outlier_labels <= _INFINITE_LABEL)
     return labels

@@ -9,7 +9,7 @@ from gridscan._geo import is_geometry
 from gridscan._types import Algorithm
 from gridscan._validation.containers import export_tensors, is_frame, is_sparse, may_be_rounded
 from gridscan._validation.metric import Metric
-from gridscan._validation.points import read_coordinates
+from gridscan._validation.points import convert_coordinates
 from gridscan._validation.units import get_units
 
 _EXTRA_OPTIONS = {
@@ -41,7 +41,7 @@ def validate_input(
     """Return `data` as `validate_data` converts it with `options`, and the form to cluster."""
     metric, data = estimator.metric, export_tensors(data)
     if is_geometry(data):
-        lat_lon = read_coordinates(data, Metric(str(metric)), skip_missing).values
+        lat_lon = convert_coordinates(data, Metric(str(metric)), skip_missing).values
         return validate_data(estimator, lat_lon, **options), data
     X = validate_data(estimator, data, accept_sparse="csr", **options)
     if is_sparse(X):

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from itertools import compress
 from string.templatelib import Template
 from typing import Any
 
@@ -15,7 +16,6 @@ from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError, Ro
 from gridscan._native import MAX_ROWS
 from gridscan._validation.containers import (
     MAX_EXACT_INTEGER,
-    check_container,
     export_array,
     export_list,
     is_frame,
@@ -24,58 +24,63 @@ from gridscan._validation.containers import (
     is_pandas,
     iterate_columns,
     may_be_rounded,
+    validate_container,
 )
 
 # 2-D, with one real dtype. An object block holds integers, fractions and non-finite floats.
 type ColumnBlock = NDArray[Any]
 
 _HIGH_PRECISION_TYPES = (Decimal, Fraction, np.longdouble)
-_MAX_WHOLE_FRAME_ROWS = 20_000  # up to this, selecting columns costs more than reading them
+_MAX_WHOLE_FRAME_ROWS = 20_000  # a shorter frame is faster to export whole than by column
 
 
-def read_column_blocks(
+def convert_to_column_blocks(
     name: str, data: Any, *, masked_as_nan: bool
 ) -> tuple[list[ColumnBlock], list[str] | None]:
     """The columns of the argument `name` in blocks of one dtype each, and their names, if any."""
     subject = t"{Argument(name)}"
-    check_container(name, data)
+    validate_container(name, data)
     shape = getattr(data, "shape", None)
     if isinstance(shape, tuple) and shape and isinstance(shape[0], int):
-        check_row_count(name, shape[0])
+        validate_row_count(name, shape[0])
     if not is_frame(data):
-        return _read_blocks(subject, data, masked_as_nan), None
+        return _convert_to_blocks(subject, data, masked_as_nan), None
 
     if (is_pandas(data) or _is_uniform_polars(data)) and len(data) <= _MAX_WHOLE_FRAME_ROWS:
         matrix = data.to_numpy()
         if matrix.dtype.kind in "biuf" and not may_be_rounded(matrix):
             headers = list(data.columns)
-            return [matrix], list(map(str, headers)) if _has_text(headers) else None
+            return [matrix], list(map(str, headers)) if _has_text_header(headers) else None
 
     # Column by column, because a frame's common dtype would round its large integers.
     blocks: list[ColumnBlock] = []
     headers, names = [], []
     for header, column in iterate_columns(data):
-        parts = _read_blocks(t"{subject}'s column {header!r}", column, masked_as_nan)
+        parts = _convert_to_blocks(t"{subject}'s column {header!r}", column, masked_as_nan)
         width = sum(part.shape[1] for part in parts)
         names += [str(header)] if width == 1 else [f"{header}{axis}" for axis in range(width)]
         headers.append(header)
         blocks += parts
-    return blocks or [np.empty((len(data), 0))], names if _has_text(headers) else None
+    return blocks or [np.empty((len(data), 0))], names if _has_text_header(headers) else None
 
 
-def read_exact_rows(name: str, data: Any, fitted: NDArray[Any] | None) -> NDArray[Any] | None:
+def convert_to_exact_rows(name: str, data: Any, fitted: NDArray[Any] | None) -> NDArray[Any] | None:
     """`data` as a new matrix of integers or objects, or None if float64 holds all its integers.
 
     Given such a matrix as `fitted`, the result is never None, and has that dtype if it fits.
     """
-    blocks, _ = read_column_blocks(name, data, masked_as_nan=True)
-    large_blocks = [it for it in blocks if it.dtype.kind != "f" and not fits_float64(it)]
+    blocks, _ = convert_to_column_blocks(name, data, masked_as_nan=True)
+    large_blocks = [
+        block for block in blocks if block.dtype.kind != "f" and not fits_float64(block)
+    ]
     values = (value for block in large_blocks for value in block.ravel().tolist())
-    if fitted is None and not any(type(it) is int and float(it) != it for it in values):
+    if fitted is None and not any(type(value) is int and float(value) != value for value in values):
         return None
     if np.result_type(*blocks).kind not in "iu":
         # Conversion may have turned a column of small integers into floats.
-        restore_integers = np.frompyfunc(lambda it: int(it) if it % 1 == 0 else it, 1, 1)
+        restore_integers = np.frompyfunc(
+            lambda value: int(value) if value % 1 == 0 else value, 1, 1
+        )
         with np.errstate(invalid="ignore"):
             return np.asarray(restore_integers(np.hstack(blocks, dtype=object)))
     matrix = np.hstack(blocks)
@@ -83,7 +88,7 @@ def read_exact_rows(name: str, data: Any, fitted: NDArray[Any] | None) -> NDArra
     return converted if (converted == matrix).all() else matrix
 
 
-def check_row_count(name: str, row_count: int) -> None:
+def validate_row_count(name: str, row_count: int) -> None:
     """Reject more rows than the engine can index."""
     if row_count > MAX_ROWS:
         raise ArgumentValueError(
@@ -118,12 +123,12 @@ def _is_uniform_polars(frame: Any) -> bool:
     return re.fullmatch(r"(U?Int|Float)(8|16|32|64)", str(*dtypes)) is not None
 
 
-def _has_text(headers: list[Any]) -> bool:
+def _has_text_header(headers: list[Any]) -> bool:
     return any(isinstance(header, str) for header in headers)
 
 
-def _read_blocks(subject: Template, data: Any, masked_as_nan: bool) -> list[ColumnBlock]:
-    array = _read_array(subject, data)
+def _convert_to_blocks(subject: Template, data: Any, masked_as_nan: bool) -> list[ColumnBlock]:
+    array = _convert_array(subject, data)
     if array.ndim == 0:
         raise ArgumentTypeError(
             t"{subject} must be an array, a list or a frame, got {type(data).__name__}"
@@ -136,7 +141,9 @@ def _read_blocks(subject: Template, data: Any, masked_as_nan: bool) -> list[Colu
     if array.ndim == 1:
         array = array[:, None]
     if array.dtype.names:
-        fields = (_read_blocks(subject, data[field], masked_as_nan) for field in array.dtype.names)
+        fields = (
+            _convert_to_blocks(subject, data[field], masked_as_nan) for field in array.dtype.names
+        )
         return [block for blocks in fields for block in blocks]
     if array.dtype.kind in "mM":
         raise ArgumentTypeError(
@@ -155,7 +162,7 @@ def _read_blocks(subject: Template, data: Any, masked_as_nan: bool) -> list[Colu
     return blocks or [np.empty(array.shape)]
 
 
-def _read_array(subject: Template, data: Any) -> NDArray[Any]:
+def _convert_array(subject: Template, data: Any) -> NDArray[Any]:
     """`data` as an array in which vectors are rows, and no value has changed its type or digits."""
     try:
         array = export_array(data)
@@ -186,11 +193,15 @@ def _stack_vectors(subject: Template, rows: Any, dtype: type | None = None) -> N
     with suppress(ValueError):
         if (matrix := np.array(rows, dtype)).ndim > 1:
             return matrix
-    shapes = [np.shape(it if isinstance(it, np.ndarray) else np.array(it, object)) for it in rows]
-    present = [shape or not is_missing_value(it) for it, shape in zip(rows, shapes, strict=True)]
-    expected_shape = next(shape for shape, flag in zip(shapes, present, strict=True) if flag)
+    shapes = [
+        np.shape(row if isinstance(row, np.ndarray) else np.array(row, object)) for row in rows
+    ]
+    is_present = [
+        shape or not is_missing_value(row) for row, shape in zip(rows, shapes, strict=True)
+    ]
+    expected_shape = next(compress(shapes, is_present))
     for index, shape in enumerate(shapes):
-        if not present[index]:
+        if not is_present[index]:
             rows[index] = np.full(expected_shape, np.nan)
         elif shape != expected_shape:
             raise ArgumentValueError(
@@ -205,7 +216,11 @@ def _stack_vectors(subject: Template, rows: Any, dtype: type | None = None) -> N
 def convert_number_objects(subject: Template, values: list[Any]) -> NDArray[Any]:
     """A column as float64, or as exact objects if float64 would lose digits."""
     value_types = set(map(type, values))
-    invalid_types = {it for it in value_types - {Decimal, np.bool_} if not is_real_type(it)}
+    invalid_types = {
+        value_type
+        for value_type in value_types - {Decimal, np.bool_}
+        if not is_real_type(value_type)
+    }
     for index, value in enumerate(values if invalid_types else ()):
         if value is None or type(value).__name__ == "NAType":
             values[index] = np.nan
@@ -222,10 +237,10 @@ def convert_number_objects(subject: Template, values: list[Any]) -> NDArray[Any]
     if value_types.isdisjoint(_HIGH_PRECISION_TYPES) and not may_be_rounded(floats):
         return floats
     pairs = list(zip(values, floats.tolist(), np.isfinite(floats).tolist(), strict=True))
-    if not any(is_finite and _loses_digits(value, it) for value, it, is_finite in pairs):
+    if not any(is_finite and _loses_digits(value, rounded) for value, rounded, is_finite in pairs):
         return floats
     return np.array(
-        [_to_exact(value) if is_finite else it for value, it, is_finite in pairs], object
+        [_to_exact(value) if is_finite else rounded for value, rounded, is_finite in pairs], object
     )
 
 

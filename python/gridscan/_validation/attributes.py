@@ -10,10 +10,10 @@ from gridscan._native import NO_GROUP, RowAttributes
 from gridscan._types import Floats, Mask
 from gridscan._validation.containers import export_scalar, validate_length
 from gridscan._validation.durations import get_tick_seconds
-from gridscan._validation.groups import Groups, encode_new_groups, read_groups
-from gridscan._validation.points import read_points
-from gridscan._validation.time_columns import read_time_column
-from gridscan._validation.times import Times, read_query_times, read_times
+from gridscan._validation.groups import Groups, convert_groups, encode_new_groups
+from gridscan._validation.points import convert_to_points
+from gridscan._validation.time_columns import convert_time_column
+from gridscan._validation.times import Times, convert_query_times, convert_time_arguments
 
 _NO_ATTRIBUTES = RowAttributes()
 
@@ -29,7 +29,7 @@ class Attributes(NamedTuple):
 
     def to_native(self, is_excluded: Mask | None = None) -> RowAttributes:
         """The engine's form, in which a row that `is_excluded` or lacks a value has no group."""
-        weights, codes = self.weights, None if self.groups is None else self.groups.codes
+        weights, ids = self.weights, None if self.groups is None else self.groups.ids
         if self.is_excluded is not None:
             is_excluded = self.is_excluded | (False if is_excluded is None else is_excluded)
         if weights is not None and self.skip_missing:
@@ -40,21 +40,21 @@ class Attributes(NamedTuple):
             is_missing = times.column.is_missing
             is_excluded = is_missing if is_excluded is None else is_missing | is_excluded
         if is_excluded is not None and is_excluded.any():
-            codes = np.where(is_excluded, np.uint32(NO_GROUP), 0 if codes is None else codes)
+            ids = np.where(is_excluded, np.uint32(NO_GROUP), 0 if ids is None else ids)
         if times is not None:
-            return RowAttributes(weights, codes, *times.to_native())
-        if weights is None and codes is None:
+            return RowAttributes(weights, ids, *times.to_native())
+        if weights is None and ids is None:
             return _NO_ATTRIBUTES
-        return RowAttributes(weights, codes)
+        return RowAttributes(weights, ids)
 
-    def read_for_queries(self, groups: Any, time: Any, row_count: int) -> Attributes:
-        """The attributes of the rows given to `predict`, with the group codes of these rows.
+    def convert_query_attributes(self, groups: Any, time: Any, row_count: int) -> Attributes:
+        """The attributes of the rows given to `predict`, with the group ids of these rows.
 
         The result is comparable with `self.convert_times(result.time_dtype)`.
         """
-        codes = encode_new_groups(self.groups, groups, row_count, self.skip_missing)
-        new_groups = None if codes is None else self.groups and Groups(codes, self.groups.keys)
-        times = read_query_times(self.times, time, row_count, self.skip_missing)
+        ids = encode_new_groups(self.groups, groups, row_count, self.skip_missing)
+        new_groups = None if ids is None else self.groups and Groups(ids, self.groups.keys)
+        times = convert_query_times(self.times, time, row_count, self.skip_missing)
         return Attributes(None, new_groups, self.skip_missing, times)
 
     @property
@@ -74,7 +74,7 @@ class Attributes(NamedTuple):
 _EMPTY_ATTRIBUTES = {flag: Attributes(None, None, flag) for flag in (False, True)}
 
 
-def read_attributes(
+def convert_attributes(
     sample_weight: Any, groups: Any, time: Any, eps_time: Any, row_count: int, skip_missing: bool
 ) -> Attributes:
     """Validate and convert the arguments of the same names."""
@@ -82,22 +82,24 @@ def read_attributes(
     if sample_weight is None and groups is None and not has_times:
         return _EMPTY_ATTRIBUTES[skip_missing]
     return Attributes(
-        None if sample_weight is None else read_weights(sample_weight, row_count, skip_missing),
-        None if groups is None else read_groups(groups, row_count, skip_missing=skip_missing),
+        None if sample_weight is None else convert_weights(sample_weight, row_count, skip_missing),
+        None if groups is None else convert_groups(groups, row_count, skip_missing=skip_missing),
         skip_missing,
-        read_times(time, eps_time, row_count, skip_missing) if has_times else None,
+        convert_time_arguments(time, eps_time, row_count, skip_missing) if has_times else None,
     )
 
 
-def read_weights(sample_weight: Any, row_count: int, skip_missing: bool) -> Floats:
+def convert_weights(sample_weight: Any, row_count: int, skip_missing: bool) -> Floats:
     """A new array with one weight per row. A scalar applies to every row. Durations are seconds."""
     sample_weight = export_scalar(sample_weight)
     if isinstance(sample_weight, timedelta):
-        sample_weight = read_time_column([sample_weight]).values[0]
+        sample_weight = convert_time_column([sample_weight]).values[0]
     if np.isscalar(sample_weight):
         sample_weight = np.full(row_count, sample_weight)
     try:
-        weights = read_points("sample_weight", sample_weight, skip_missing=skip_missing).values
+        weights = convert_to_points(
+            "sample_weight", sample_weight, skip_missing=skip_missing
+        ).values
     except ArgumentTypeError:
         if (weights := _try_converting_durations(sample_weight)) is None:
             raise
@@ -108,7 +110,7 @@ def read_weights(sample_weight: Any, row_count: int, skip_missing: bool) -> Floa
 def _try_converting_durations(data: Any) -> Any:
     """Durations as float seconds, with NaN for a missing one. None for any other `data`."""
     try:
-        column = read_time_column(data)
+        column = convert_time_column(data)
     except ArgumentError:
         return None
     if column.kind != "durations":

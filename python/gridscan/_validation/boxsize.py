@@ -15,7 +15,7 @@ PERIODIC_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 _BOXSIZE = Argument("boxsize")
 
 
-def check_periodic_metric(name: str) -> None:
+def validate_periodic_metric(name: str) -> None:
     """Reject a canonical metric name that is undefined in a periodic box."""
     if name not in PERIODIC_METRICS:
         raise ArgumentValueError(
@@ -24,7 +24,7 @@ def check_periodic_metric(name: str) -> None:
         )
 
 
-def read_periods(boxsize: Any, column_count: int | None) -> list[float] | None:
+def convert_boxsize(boxsize: Any, column_count: int | None) -> list[float] | None:
     """The period of each column, with 0 for an open axis, or None if all axes are open.
 
     `column_count` is None for input without rows, whose width is unknown.

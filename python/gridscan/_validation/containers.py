@@ -89,7 +89,7 @@ def validate_length(name: str, shape: tuple[int, ...], row_count: int) -> None:
         )
 
 
-def check_container(name: str, data: Any) -> None:
+def validate_container(name: str, data: Any) -> None:
     """Reject an object that numpy would misread, or would index element by element."""
     if isinstance(data, np.ndarray | list):
         return

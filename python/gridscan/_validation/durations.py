@@ -62,7 +62,7 @@ class TimeWindow(NamedTuple):
         return f"{Decimal(length.numerator) / length.denominator:f}s"
 
 
-def read_time_window(eps_time: Any) -> TimeWindow:
+def convert_time_window(eps_time: Any) -> TimeWindow:
     """Validate a number, a timedelta of any library, or text such as "1h30min"."""
     if isinstance(eps_time, str):
         return TimeWindow(_parse_duration(eps_time), True)

@@ -1,4 +1,4 @@
-"""Factorization of group keys into integer codes and distinct keys, without a Python loop."""
+"""Factorization of group keys into integer ids and distinct keys, without a Python loop."""
 
 import sys
 from collections import defaultdict
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gridscan._errors import Argument, ArgumentTypeError
-from gridscan._types import GroupCodes
+from gridscan._types import GroupIds
 
-type Factorization = tuple[GroupCodes, NDArray[Any]]  # the codes, and the keys that they index
+type Factorization = tuple[GroupIds, NDArray[Any]]  # the ids, and the keys that they index
 
 _MIN_HASHED_KEYS = 1000  # for fewer keys, hashing and run detection cost more than they save
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -44,9 +44,9 @@ def factorize_keys(keys: NDArray[Any]) -> Factorization:
     if kind in "iu" and len(keys):
         low, high = int(keys[keys.argmin()]), int(keys[keys.argmax()])
         if high - low < len(keys):
-            codes = keys.astype(np.uint32)
-            codes -= np.uint32(low % 2**32)
-            return codes, np.arange(low, high + 1, dtype=keys.dtype)
+            ids = keys.astype(np.uint32)
+            ids -= np.uint32(low % 2**32)
+            return ids, np.arange(low, high + 1, dtype=keys.dtype)
     if kind not in "biufmMSU":
         return _factorize_objects(keys)
     factorize = _factorize_strings if kind in "SU" else _factorize_numbers
@@ -54,18 +54,18 @@ def factorize_keys(keys: NDArray[Any]) -> Factorization:
     if len(keys) < _MIN_HASHED_KEYS or np.mean(sample[1:] != sample[:-1]) > 0.5:
         return factorize(keys)
     run_starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    codes, distinct = factorize(keys[run_starts])
-    return codes.repeat(np.diff(run_starts, append=len(keys))), distinct
+    ids, distinct = factorize(keys[run_starts])
+    return ids.repeat(np.diff(run_starts, append=len(keys))), distinct
 
 
 def factorize_sequence(keys: Collection[Any], dtype: DTypeLike = object) -> Factorization:
     """Factorize Python objects with one lookup each. The distinct keys have `dtype`."""
-    code_by_key: dict[Any, int] = defaultdict(count().__next__)
+    id_by_key: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.fromiter(map(code_by_key.__getitem__, keys), np.uint32, len(keys))
+        ids = np.fromiter(map(id_by_key.__getitem__, keys), np.uint32, len(keys))
     except TypeError as error:
         raise ArgumentTypeError(t"{Argument('groups')} must hold hashable keys: {error}") from None
-    return codes, np.fromiter(code_by_key, dtype, len(code_by_key))
+    return ids, np.fromiter(id_by_key, dtype, len(id_by_key))
 
 
 def _factorize_numbers(keys: NDArray[Any]) -> Factorization:
@@ -82,11 +82,11 @@ def _factorize_numbers(keys: NDArray[Any]) -> Factorization:
     used_slots = np.flatnonzero(table >= 0)
     slot_owners = table[used_slots]
     table[used_slots] = np.arange(len(used_slots))
-    codes = table.take(slots.view(np.int64))
-    collisions = np.flatnonzero(bits[slot_owners].take(codes) != bits)
+    ids = table.take(slots.view(np.int64))
+    collisions = np.flatnonzero(bits[slot_owners].take(ids) != bits)
     colliding_keys, indices = np.unique(keys[collisions], return_inverse=True)
-    codes[collisions] = len(used_slots) + indices
-    return codes.astype(np.uint32), np.concatenate([keys[slot_owners], colliding_keys])
+    ids[collisions] = len(used_slots) + indices
+    return ids.astype(np.uint32), np.concatenate([keys[slot_owners], colliding_keys])
 
 
 def _factorize_strings(keys: NDArray[Any]) -> Factorization:
@@ -96,11 +96,11 @@ def _factorize_strings(keys: NDArray[Any]) -> Factorization:
     character_dtype = np.uint8 if keys.dtype.kind == "S" else np.uint32
     characters: Any = np.ascontiguousarray(keys).view(character_dtype).reshape(len(keys), -1)
     factors = np.random.default_rng(0).integers(2**64, size=characters.shape[1], dtype=np.uint64)
-    codes, hashes = _factorize_numbers(np.einsum("ij,j->i", characters, factors))
-    row_by_code = np.empty(len(hashes), np.intp)
-    row_by_code[codes] = np.arange(len(keys))
-    if np.array_equal(characters[row_by_code].take(codes, axis=0), characters):
-        return codes, keys[row_by_code]
+    ids, hashes = _factorize_numbers(np.einsum("ij,j->i", characters, factors))
+    row_by_id = np.empty(len(hashes), np.intp)
+    row_by_id[ids] = np.arange(len(keys))
+    if np.array_equal(characters[row_by_id].take(ids, axis=0), characters):
+        return ids, keys[row_by_id]
     return _factorize_objects(keys)
 
 

@@ -1,4 +1,4 @@
-"""Conversion of the `groups` argument to the integer codes that the engine reads."""
+"""Conversion of the `groups` argument to the integer ids that the engine reads."""
 
 import operator
 from datetime import timedelta
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridscan._errors import SKIP_MISSING, Argument, ArgumentTypeError, ArgumentValueError, Row
 from gridscan._native import NO_GROUP
-from gridscan._types import GroupCodes, Mask
+from gridscan._types import GroupIds, Mask
 from gridscan._validation import containers
 from gridscan._validation.factorize import (
     Factorization,
@@ -24,81 +24,83 @@ _PLAIN_KEY_TYPES = frozenset({str, int})
 
 
 class Groups:
-    """Row `i` has the key `keys[codes[i]]`, unless its code is `NO_GROUP`."""
+    """Row `i` has the key `keys[ids[i]]`, unless its id is `NO_GROUP`."""
 
-    def __init__(self, codes: GroupCodes, keys: NDArray[Any]) -> None:
-        self.codes = codes
+    def __init__(self, ids: GroupIds, keys: NDArray[Any]) -> None:
+        self.ids = ids
         self.keys = keys
 
-    def encode_rows(self, other: Groups) -> GroupCodes:
-        """The codes of the rows of `other` among these keys. An unknown key gives `NO_GROUP`."""
+    def encode_rows(self, other: Groups) -> GroupIds:
+        """The ids of the rows of `other` among these keys. An unknown key gives `NO_GROUP`."""
         keys = map(_normalize_key, _to_scalars(other.keys))
-        table = [self._code_by_key.get(key, NO_GROUP) for key in keys]
-        return np.array([*table, NO_GROUP], np.uint32)[np.minimum(other.codes, len(table))]
+        table = [self._id_by_key.get(key, NO_GROUP) for key in keys]
+        return np.array([*table, NO_GROUP], np.uint32)[np.minimum(other.ids, len(table))]
 
     @cached_property
-    def _code_by_key(self) -> dict[Any, int]:
-        return {_normalize_key(key): code for code, key in enumerate(_to_scalars(self.keys))}
+    def _id_by_key(self) -> dict[Any, int]:
+        return {
+            _normalize_key(key): group_id for group_id, key in enumerate(_to_scalars(self.keys))
+        }
 
 
-def read_groups(groups: Any, row_count: int, *, skip_missing: bool) -> Groups:
+def convert_groups(groups: Any, row_count: int, *, skip_missing: bool) -> Groups:
     """Factorize the keys. A missing key is an error unless `skip_missing`."""
     if containers.is_frame(groups):
-        return _read_frame(groups, row_count, skip_missing)
+        return _factorize_frame(groups, row_count, skip_missing)
     values, indices = factorize_series(groups) or (groups, None)
-    codes, distinct_keys = _factorize_column(values, row_count if indices is None else len(values))
+    ids, distinct_keys = _factorize_column(values, row_count if indices is None else len(values))
     if distinct_keys.dtype == object and not set(map(type, distinct_keys)) <= _PLAIN_KEY_TYPES:
-        merged_codes, distinct_keys = factorize_sequence(list(map(_unwrap_key, distinct_keys)))
-        codes = merged_codes[codes]
+        merged_ids, distinct_keys = factorize_sequence(list(map(_unwrap_key, distinct_keys)))
+        ids = merged_ids[ids]
     if indices is not None:
         containers.validate_length("groups", indices.shape, row_count)
     is_missing = _find_missing_keys(distinct_keys)
     if has_missing := np.count_nonzero(is_missing):
-        codes[is_missing[codes]] = NO_GROUP
+        ids[is_missing[ids]] = NO_GROUP
     if indices is not None:
-        codes = codes.take(indices)
-    if has_missing and not skip_missing and (codes == NO_GROUP).any():
-        row = Row(int(codes.argmax()))
+        ids = ids.take(indices)
+    if has_missing and not skip_missing and (ids == NO_GROUP).any():
+        row = Row(int(ids.argmax()))
         raise ArgumentValueError(
             t"{_GROUPS} has no key in row {row}: fill it, or pass {SKIP_MISSING}"
         )
-    return Groups(codes, distinct_keys)
+    return Groups(ids, distinct_keys)
 
 
 def encode_new_groups(
     fitted: Groups | None, groups: Any, row_count: int, skip_missing: bool
-) -> GroupCodes | None:
-    """The codes of new rows among the `fitted` groups."""
+) -> GroupIds | None:
+    """The ids of new rows among the `fitted` groups."""
     if fitted is None:
         if groups is not None:
             raise ArgumentValueError(t"{_GROUPS} was given, but X was clustered without groups")
         return None
     if groups is None:
         raise ArgumentValueError(t"X was clustered in groups: pass {_GROUPS}= for the new rows too")
-    return fitted.encode_rows(read_groups(groups, row_count, skip_missing=skip_missing))
+    return fitted.encode_rows(convert_groups(groups, row_count, skip_missing=skip_missing))
 
 
-def _read_frame(frame: Any, row_count: int, skip_missing: bool) -> Groups:
+def _factorize_frame(frame: Any, row_count: int, skip_missing: bool) -> Groups:
     """A row's key is the tuple of its values, and is missing if any of them is."""
-    containers.check_container("groups", frame)
+    containers.validate_container("groups", frame)
     columns = (column for _, column in containers.iterate_columns(frame))
-    parts = [read_groups(column, row_count, skip_missing=skip_missing) for column in columns]
+    parts = [convert_groups(column, row_count, skip_missing=skip_missing) for column in columns]
     if not parts:
         raise ArgumentValueError(t"{_GROUPS} has no columns")
     if len(parts) == 1:
         return parts[0]
-    rows = np.flatnonzero(np.all([part.codes != NO_GROUP for part in parts], axis=0))
-    combined = parts[0].codes[rows]
+    rows = np.flatnonzero(np.all([part.ids != NO_GROUP for part in parts], axis=0))
+    combined = parts[0].ids[rows]
     for part in parts[1:]:
-        combined, keys = factorize_keys(combined * np.uint64(len(part.keys)) + part.codes[rows])
-    # Remove unused codes, so that each key has a row from which to read its values.
-    row_by_code = np.full(len(keys), -1)
-    row_by_code[combined] = rows
-    codes = np.full(row_count, NO_GROUP, np.uint32)
-    codes[rows] = (np.cumsum(row_by_code >= 0) - 1)[combined]
-    row_by_code = row_by_code[row_by_code >= 0]
-    values = (_to_scalars(part.keys[part.codes[row_by_code]]) for part in parts)
-    return Groups(codes, np.fromiter(zip(*values, strict=True), object, len(row_by_code)))
+        combined, keys = factorize_keys(combined * np.uint64(len(part.keys)) + part.ids[rows])
+    # Remove unused ids, so that each key has a row from which to read its values.
+    row_by_id = np.full(len(keys), -1)
+    row_by_id[combined] = rows
+    ids = np.full(row_count, NO_GROUP, np.uint32)
+    ids[rows] = (np.cumsum(row_by_id >= 0) - 1)[combined]
+    row_by_id = row_by_id[row_by_id >= 0]
+    values = (_to_scalars(part.keys[part.ids[row_by_id]]) for part in parts)
+    return Groups(ids, np.fromiter(zip(*values, strict=True), object, len(row_by_id)))
 
 
 def _factorize_column(groups: Any, row_count: int) -> Factorization:

@@ -42,7 +42,7 @@ _METRIC_BY_NAME = {
     "infinity": Metric("chebyshev"),
 }
 # The native metrics that have no parameter.
-PLAIN_METRICS = {name: it for name, it in _METRIC_BY_NAME.items() if name != "minkowski"}
+PLAIN_METRICS = {name: metric for name, metric in _METRIC_BY_NAME.items() if name != "minkowski"}
 _METRIC_BY_P = {1: Metric("manhattan"), 2: Metric("euclidean"), math.inf: Metric("chebyshev")}
 
 
@@ -58,7 +58,7 @@ def resolve_metric(metric: object, p: float | None, params: Mapping[str, Any] | 
         exponent = resolve_minkowski_p(p, params)
         return _METRIC_BY_P.get(exponent) or Metric(name, exponent)
     if p is not None or params:
-        reject_metric_options(name, p, params)
+        validate_no_metric_options(name, p, params)
     return _METRIC_BY_NAME[name]
 
 
@@ -66,7 +66,7 @@ def resolve_minkowski_p(p: float | None, params: Mapping[str, Any] | None) -> fl
     """The Minkowski exponent, which either argument may give."""
     other_params = {key: value for key, value in (params or {}).items() if value is not None}
     params_p = other_params.pop("p", None)
-    reject_metric_options("minkowski", None, other_params)
+    validate_no_metric_options("minkowski", None, other_params)
     if None not in (p, params_p) and p != params_p:
         raise ArgumentValueError(
             t"{Argument('p', p)} contradicts {Argument('metric_params', params)}: give only one"
@@ -75,7 +75,9 @@ def resolve_minkowski_p(p: float | None, params: Mapping[str, Any] | None) -> fl
     return 2.0 if exponent is None else validate_positive("p", exponent)
 
 
-def reject_metric_options(name: str, p: object, params: Mapping[str, Any] | None = None) -> None:
+def validate_no_metric_options(
+    name: str, p: object, params: Mapping[str, Any] | None = None
+) -> None:
     """Reject a `p` or `params` that the metric `name` would ignore."""
     if params:
         raise ArgumentValueError(

@@ -23,14 +23,16 @@ PARAMS_BY_METRIC = {
 _PARAMS = Argument("metric_params")
 
 
-def read_metric_params(metric: str, given: Mapping[str, Any], column_count: int) -> dict[str, Any]:
+def convert_metric_params(
+    metric: str, given: Mapping[str, Any], column_count: int
+) -> dict[str, Any]:
     """A validated copy of the `given` parameters of `metric`."""
     params = {key: value for key, value in given.items() if value is not None}
     for key in params.keys() - PARAMS_BY_METRIC[metric]:
         expected = " and ".join(PARAMS_BY_METRIC[metric]) or "none"
         raise ArgumentValueError(t"{_PARAMS} has {key!r}, but metric {metric!r} takes {expected}")
     shape = (column_count,) * (2 if metric == "mahalanobis" else 1)
-    params |= {key: _read_array(key, params[key], shape) for key in params.keys() - {"p"}}
+    params |= {key: _convert_array(key, params[key], shape) for key in params.keys() - {"p"}}
     if metric == "correlation" and "w" in params and not params["w"].any():
         raise ArgumentValueError(t"{_PARAMS}['w'] must have a positive value")
     return params
@@ -52,7 +54,7 @@ def add_default_params(metric: str, params: dict[str, Any], rows: Floats) -> dic
     return params
 
 
-def _read_array(key: str, value: Any, shape: tuple[int, ...]) -> Floats:
+def _convert_array(key: str, value: Any, shape: tuple[int, ...]) -> Floats:
     subject = t"{_PARAMS}[{key!r}]"
     validate_no_unit("metric_params", value)
     value = export_tensors(value)

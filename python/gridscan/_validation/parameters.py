@@ -27,7 +27,9 @@ class Settings(NamedTuple):
     n_jobs: int | None = None
 
 
-def read_settings(eps: Any, min_samples: Any, algorithm: Any, border: Any, n_jobs: Any) -> Settings:
+def validate_settings(
+    eps: Any, min_samples: Any, algorithm: Any, border: Any, n_jobs: Any
+) -> Settings:
     """Validate the arguments of the same names."""
     return Settings(
         validate_positive("eps", eps),

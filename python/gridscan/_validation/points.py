@@ -11,14 +11,14 @@ from gridscan import _native
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._geo import Area, GeometrySource, is_geometry
 from gridscan._types import Matrix
-from gridscan._validation.arrays import ColumnBlock, fits_float64, read_column_blocks
+from gridscan._validation.arrays import ColumnBlock, convert_to_column_blocks, fits_float64
 from gridscan._validation.containers import MAX_EXACT_INTEGER
 from gridscan._validation.lat_lon import is_longitude_first, validate_lat_lon_names
 from gridscan._validation.metric import Metric
 from gridscan._validation.units import convert_angles, format_units, validate_common_scale
 
 _ENGINE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
-_CONVERTIBLE_DTYPES = frozenset(map(np.dtype, [*"bBhHiIlLqQ", *_ENGINE_DTYPES]))
+_CONVERTIBLE_DTYPES = frozenset(np.dtype(character) for character in "bBhHiIlLqQfd")
 
 
 class Points(NamedTuple):
@@ -28,12 +28,12 @@ class Points(NamedTuple):
     is_owned: bool = False  # whether `values` is a copy that the caller cannot modify
     names: list[str] | None = None
     shift: list[int] | None = None  # subtracted from each column
-    rounding_error: float = 0.0  # the maximum over all values
+    rounding_error: float = 0.0  # the largest change of a value in the conversion to float64
     is_swapped: bool = False  # whether the input had longitude first; `values` never has
     geometry: GeometrySource | None = None
-    units: list[str | None] | None = None  # of each column or of all, if the input had any
+    units: list[str | None] | None = None  # one unit per column, or one for all columns
 
-    def check_rounding_error(self, name: str, eps: float) -> None:
+    def validate_rounding_error(self, name: str, eps: float) -> None:
         """Reject a conversion whose rounding error is significant relative to `eps`."""
         if self.rounding_error > eps / 1024:
             raise ArgumentValueError(
@@ -42,7 +42,7 @@ class Points(NamedTuple):
             )
 
 
-def read_coordinates(
+def convert_coordinates(
     X: Any,
     metric: Metric,
     skip_missing: bool,
@@ -51,26 +51,26 @@ def read_coordinates(
 ) -> Points:
     """Convert the rows to be clustered under `metric`."""
     if is_geometry(X):
-        return _read_geometry("X", X, metric, skip_missing)
+        return _convert_geometry_to_points("X", X, metric, skip_missing)
     can_shift = metric.is_translation_invariant
-    points = read_points(
+    points = convert_to_points(
         "X", X, can_shift=can_shift, skip_missing=skip_missing, shift=shift, n_jobs=n_jobs
     )
     points = _apply_units("X", X, points, metric)
-    if metric.is_spherical and is_longitude_first(_get_names(points, X)):
+    if metric.is_spherical and is_longitude_first(_get_column_names(points, X)):
         return _swap_columns(points)
     return points
 
 
-def read_query_coordinates(
+def convert_query_coordinates(
     Y: Any, fitted: Points, metric: Metric, skip_missing: bool, n_jobs: int | None = 1
 ) -> Points:
     """Convert the rows given to `predict`, with the shift and column order of `fitted`."""
     if is_geometry(Y):
         area = fitted.geometry.area if fitted.geometry else None
-        return _read_geometry("Y", Y, metric, skip_missing, area)
+        return _convert_geometry_to_points("Y", Y, metric, skip_missing, area)
     can_shift, shift = metric.is_translation_invariant, fitted.shift or [0] * fitted.values.shape[1]
-    points = read_points(
+    points = convert_to_points(
         "Y", Y, can_shift=can_shift, skip_missing=skip_missing, shift=shift, n_jobs=n_jobs
     )
     points = _apply_units("Y", Y, points, metric)
@@ -79,7 +79,7 @@ def read_query_coordinates(
             t"{Argument('Y')} has the units {points.units}, but must have {fitted.units}"
         )
     if metric.is_spherical:
-        names = _get_names(points, Y)
+        names = _get_column_names(points, Y)
         if names and fitted.names and set(names) == set(fitted.names):
             is_swapped = names[0] != fitted.names[0]
         else:
@@ -92,12 +92,12 @@ def read_query_coordinates(
     return points
 
 
-def read_lat_lon(lat: Any, lon: Any, *, skip_missing: bool) -> Matrix:
+def convert_lat_lon(lat: Any, lon: Any, *, skip_missing: bool) -> Matrix:
     """Convert the arguments `lat` and `lon` to rows of two angles in degrees."""
     validate_lat_lon_names(getattr(lat, "name", None), getattr(lon, "name", None))
     columns = []
     for name, data in ("lat", lat), ("lon", lon):
-        points = read_points(name, data, skip_missing=skip_missing)
+        points = convert_to_points(name, data, skip_missing=skip_missing)
         columns.append(_apply_units(name, data, points, Metric("geo")).values)
     lat_shape, lon_shape = (column.shape for column in columns)
     if lat_shape != lon_shape or lat_shape[1] != 1:
@@ -108,7 +108,7 @@ def read_lat_lon(lat: Any, lon: Any, *, skip_missing: bool) -> Matrix:
     return np.hstack(columns)
 
 
-def read_points(
+def convert_to_points(
     name: str,
     data: Any,
     *,
@@ -121,13 +121,13 @@ def read_points(
     if has_engine_layout(data) and (shift is None or shift == [0] * data.shape[1]):
         return Points(data)
 
-    blocks, names = read_column_blocks(name, data, masked_as_nan=skip_missing)
+    blocks, names = convert_to_column_blocks(name, data, masked_as_nan=skip_missing)
     row_count, column_count = len(blocks[0]), sum(block.shape[1] for block in blocks)
     if column_count == 0 and row_count > 0:
         raise ArgumentValueError(t"{Argument(name)} has no columns")
     if shift is not None and len(shift) != column_count:
         if row_count > 0:
-            check_column_count(name, column_count, len(shift))
+            validate_column_count(name, column_count, len(shift))
         return Points(np.empty((0, len(shift))), True)
 
     if can_shift and (any(shift or ()) or not all(map(fits_float64, blocks))):
@@ -151,7 +151,7 @@ def has_engine_layout(data: Any) -> bool:
     return flags.c_contiguous and flags.aligned and data.size > 0
 
 
-def check_column_count(name: str, count: int, expected_count: int) -> None:
+def validate_column_count(name: str, count: int, expected_count: int) -> None:
     """Reject query rows whose column count differs from that of the clustered rows."""
     if count != expected_count:
         raise ArgumentValueError(
@@ -171,7 +171,7 @@ def concatenate_blocks(blocks: list[ColumnBlock], n_jobs: int | None) -> Matrix:
     return _native.concatenate_blocks(blocks, is_float32, n_jobs)
 
 
-def _read_geometry(
+def _convert_geometry_to_points(
     name: str, data: Any, metric: Metric, skip_missing: bool, area: Area | None = None
 ) -> Points:
     if metric.name != "geo":
@@ -179,9 +179,9 @@ def _read_geometry(
             t"{Argument(name)} holds geometry, which requires {Argument('metric', 'geo')}: use "
             t"cluster_geo, or pass {name}.get_coordinates() to measure in the units of its CRS"
         )
-    from gridscan._geo.points import read_geometry
+    from gridscan._geo.points import convert_geometry
 
-    lat_lon, source = read_geometry(name, data, skip_missing, area)
+    lat_lon, source = convert_geometry(name, data, skip_missing, area)
     return Points(lat_lon, True, geometry=source)
 
 
@@ -200,7 +200,7 @@ def _have_equal_units(first: list[str | None], second: list[str | None]) -> bool
     return first == second or len({*first, *second}) == 1
 
 
-def _get_names(points: Points, data: Any) -> Sequence[str] | None:
+def _get_column_names(points: Points, data: Any) -> Sequence[str] | None:
     """The column names of a frame, or the field names of a structured array."""
     return points.names or getattr(getattr(data, "dtype", None), "names", None)
 

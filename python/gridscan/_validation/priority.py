@@ -16,18 +16,18 @@ from gridscan._errors import (
     Row,
 )
 from gridscan._types import Mask
-from gridscan._validation.arrays import read_column_blocks
+from gridscan._validation.arrays import convert_to_column_blocks
 from gridscan._validation.containers import validate_length
-from gridscan._validation.time_columns import read_time_column
+from gridscan._validation.time_columns import convert_time_column
 
 _PRIORITY = Argument("priority")
 
 
-def read_priority(
+def convert_priority(
     priority: Any, row_count: int, skip_missing: bool, n_jobs: int | None
 ) -> tuple[NDArray[np.uint32], Mask]:
     """The rows by descending priority and then by index, and the mask of missing priorities."""
-    values, is_missing = _read_values(priority, skip_missing)
+    values, is_missing = _convert_values(priority, skip_missing)
     validate_length("priority", values.shape, row_count)
     values, is_missing = values[:, 0], is_missing[:, 0]
     if is_missing.any():
@@ -52,13 +52,15 @@ def _to_sort_keys(values: NDArray[Any]) -> NDArray[np.int64]:
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
 
 
-def _read_values(priority: Any, skip_missing: bool) -> tuple[NDArray[Any], Mask]:
+def _convert_values(priority: Any, skip_missing: bool) -> tuple[NDArray[Any], Mask]:
     """The values as a matrix, without rounding, and the mask of the missing ones."""
     with suppress(ArgumentTypeError):
-        values = np.hstack(read_column_blocks("priority", priority, masked_as_nan=skip_missing)[0])
+        values = np.hstack(
+            convert_to_column_blocks("priority", priority, masked_as_nan=skip_missing)[0]
+        )
         return values, ~np.isfinite(values.astype(np.float64))
     try:
-        times, is_missing, _ = read_time_column(priority)
+        times, is_missing, _ = convert_time_column(priority)
     except ArgumentError as error:
         raise error.rename_argument("time", "priority") from None
     return times[:, None], is_missing[:, None]

@@ -29,7 +29,7 @@ class Selection(NamedTuple):
         }
 
 
-def read_selection(
+def validate_selection(
     min_cluster_size: Any,
     cluster_selection_method: Any,
     cluster_selection_epsilon: Any,

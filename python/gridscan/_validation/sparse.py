@@ -6,16 +6,16 @@ import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._types import Indices
-from gridscan._validation.arrays import check_row_count, fits_float64
+from gridscan._validation.arrays import fits_float64, validate_row_count
 from gridscan._validation.containers import is_sparse
-from gridscan._validation.points import check_column_count, read_points
+from gridscan._validation.points import convert_to_points, validate_column_count
 
 
-def read_sparse_rows(name: str, matrix: Any) -> Any:
+def convert_sparse_rows(name: str, matrix: Any) -> Any:
     """A float64 CSR copy of feature rows, with sorted indices and no stored zero."""
     from scipy.sparse import csr_matrix
 
-    _check_sparse(name, matrix)
+    _validate_sparse(name, matrix)
     rows = csr_matrix(matrix, copy=True)
     rows.sum_duplicates()
     if rows.dtype.kind in "iu" and not fits_float64(rows.data):
@@ -27,18 +27,18 @@ def read_sparse_rows(name: str, matrix: Any) -> Any:
     return rows
 
 
-def read_sparse_queries(Y: Any, fitted_rows: Any, skip_missing: bool) -> Any:
+def convert_sparse_queries(Y: Any, fitted_rows: Any, skip_missing: bool) -> Any:
     """The dense or sparse rows given to `predict`, in the form of `fitted_rows`."""
     if not is_sparse(Y):
-        Y = type(fitted_rows)(read_points("Y", Y, skip_missing=skip_missing).values)
-    rows = read_sparse_rows("Y", Y)
-    check_column_count("Y", rows.shape[1], fitted_rows.shape[1])
+        Y = type(fitted_rows)(convert_to_points("Y", Y, skip_missing=skip_missing).values)
+    rows = convert_sparse_rows("Y", Y)
+    validate_column_count("Y", rows.shape[1], fitted_rows.shape[1])
     return rows
 
 
-def read_sparse_distances(name: str, matrix: Any) -> Any:
+def convert_sparse_distances(name: str, matrix: Any) -> Any:
     """Distances as CSR with sorted, distinct indices. Of a repeated entry it keeps the minimum."""
-    _check_sparse(name, matrix)
+    _validate_sparse(name, matrix)
     if matrix.format == "csr" and matrix.has_canonical_format:
         return matrix
     entries = matrix.tocoo(copy=True)
@@ -55,11 +55,11 @@ def get_entry_rows(rows: Any) -> Indices:
     return np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
 
 
-def _check_sparse(name: str, matrix: Any) -> None:
+def _validate_sparse(name: str, matrix: Any) -> None:
     if len(matrix.shape) != 2:
         raise ArgumentValueError(
             t"{Argument(name)} has shape {matrix.shape}: reshape it to two dimensions"
         )
     if matrix.dtype.kind not in "biuf":
         raise ArgumentTypeError(t"{Argument(name)} must hold real numbers, got {matrix.dtype}")
-    check_row_count(name, matrix.shape[0])
+    validate_row_count(name, matrix.shape[0])

@@ -40,7 +40,9 @@ class TimeZone(NamedTuple):
                 unit = np.datetime_data(instants.dtype)[0]
                 return library.array(instants, library.timestamp(unit, self.zone))
         naive = instants.astype("M8[us]").tolist()
-        return np.array([it.replace(tzinfo=UTC).astimezone(self.zone) for it in naive], object)
+        return np.array(
+            [value.replace(tzinfo=UTC).astimezone(self.zone) for value in naive], object
+        )
 
     def convert_to_pandas(self, column: Any) -> Any:
         """Convert a result of `localize_times` to a type whose zone pandas preserves."""
@@ -64,14 +66,14 @@ class TimeColumn(NamedTuple):
         return "durations" if self.values.dtype.kind == "m" else "numbers"
 
 
-def read_time_column(data: Any, max_error: Fraction | float = math.inf) -> TimeColumn:
+def convert_time_column(data: Any, max_error: Fraction | float = math.inf) -> TimeColumn:
     """Convert the argument `time`. A conversion to float64 may move a value by `max_error`."""
     if isinstance(data, str):
         raise ArgumentTypeError(
             t"{_TIME} must have one value for each row, got the string {data!r}: pass the column, "
             t"not its name"
         )
-    containers.check_container("time", data)
+    containers.validate_container("time", data)
     validate_no_unit("time", data)
     if containers.is_frame(data):
         columns = [column for _, column in containers.iterate_columns(data)]
@@ -141,7 +143,7 @@ def _export_values(data: Any) -> tuple[NDArray[Any], TimeZone | None]:
 
 
 def _convert_objects(objects: list[Any], max_error: Fraction | float) -> TimeColumn:
-    is_missing = np.array([_is_missing_time(it) for it in objects], bool)
+    is_missing = np.array([_is_missing_time(value) for value in objects], bool)
     rows = np.flatnonzero(~is_missing).tolist()
     present = [objects[row] for row in rows]
     kinds = list(map(_get_object_kind, present))
@@ -161,7 +163,9 @@ def _convert_objects(objects: list[Any], max_error: Fraction | float) -> TimeCol
     else:
         converted = _stack_times(list(map(_convert_time_object, present)))
         if kinds[0] == "a datetime with a time zone":
-            library = "pandas" if any(hasattr(it, "to_datetime64") for it in present) else None
+            library = (
+                "pandas" if any(hasattr(value, "to_datetime64") for value in present) else None
+            )
             zone = TimeZone(library or "datetime", present[0].tzinfo)
     values = np.zeros(len(objects), converted.dtype)
     values[rows] = converted

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
 from gridscan._validation.containers import validate_length
-from gridscan._validation.durations import TimeWindow, get_tick_seconds, read_time_window
-from gridscan._validation.time_columns import TimeColumn, convert_exactly, read_time_column
+from gridscan._validation.durations import TimeWindow, convert_time_window, get_tick_seconds
+from gridscan._validation.time_columns import TimeColumn, convert_exactly, convert_time_column
 
 _TIME, _EPS_TIME = Argument("time"), Argument("eps_time")
 _MAX_TICKS = 2**64 - 1  # the largest difference between two int64 values
@@ -49,13 +49,13 @@ class Times(NamedTuple):
         return None if values is None else self._replace(column=self.column._replace(values=values))
 
 
-def read_times(time: Any, eps_time: Any, row_count: int, skip_missing: bool) -> Times:
+def convert_time_arguments(time: Any, eps_time: Any, row_count: int, skip_missing: bool) -> Times:
     """Validate the arguments of the same names, of which at least one is given."""
     if time is None or eps_time is None:
         given, absent = (_TIME, _EPS_TIME) if eps_time is None else (_EPS_TIME, _TIME)
         raise ArgumentValueError(t"{given} requires {absent}: pass both or neither")
-    window = read_time_window(eps_time)
-    column = _read_column(time, window, row_count, skip_missing)
+    window = convert_time_window(eps_time)
+    column = _convert_and_validate_column(time, window, row_count, skip_missing)
     if column.is_missing.all() and window.is_duration == (column.kind == "numbers"):
         # A column without values has no type of its own.
         values = np.zeros(row_count, "M8[us]" if window.is_duration else np.int64)
@@ -73,7 +73,7 @@ def read_times(time: Any, eps_time: Any, row_count: int, skip_missing: bool) -> 
     return Times(column, window)
 
 
-def read_query_times(
+def convert_query_times(
     fitted: Times | None, time: Any, row_count: int, skip_missing: bool
 ) -> Times | None:
     """The times of new rows, in a dtype that also holds the `fitted` times exactly."""
@@ -83,7 +83,7 @@ def read_query_times(
         return None
     if time is None:
         raise ArgumentValueError(t"X was clustered with times: pass {_TIME}= for the new rows too")
-    column = _read_column(time, fitted.window, row_count, skip_missing)
+    column = _convert_and_validate_column(time, fitted.window, row_count, skip_missing)
     if column.is_missing.all() or fitted.column.is_missing.all():  # no pair is compared
         values = np.zeros(row_count, fitted.dtype)
         return Times(TimeColumn(values, np.ones(row_count, bool)), fitted.window)
@@ -101,8 +101,10 @@ def read_query_times(
     )
 
 
-def _read_column(time: Any, window: TimeWindow, row_count: int, skip_missing: bool) -> TimeColumn:
-    column = read_time_column(time, max_error=window.length / 1024)
+def _convert_and_validate_column(
+    time: Any, window: TimeWindow, row_count: int, skip_missing: bool
+) -> TimeColumn:
+    column = convert_time_column(time, max_error=window.length / 1024)
     validate_length("time", column.values.shape, row_count)
     if not skip_missing and column.is_missing.any():
         raise ArgumentValueError(

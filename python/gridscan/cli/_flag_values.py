@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Final
 
-from gridscan._validation.durations import read_time_window
+from gridscan._validation.durations import convert_time_window
 from gridscan.cli._formats import SPACES
 
 AUTO: Final = "auto"
@@ -45,7 +45,7 @@ def _convert_boxsize(text: str) -> float | list[float]:
 parse_eps_time = _create_converter(
     "a duration such as 90s, 5min, 1h30min or 7d, or a number from 0",
     _convert_eps_time,
-    read_time_window,
+    convert_time_window,
 )
 parse_boxsize = _create_converter(
     "a length, or lengths separated by commas", _convert_boxsize, lambda _: True

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from gridscan._geo import SHAPES
+from gridscan._types import Border
 from gridscan._validation.parameters import ALGORITHMS, BORDERS, MISSING_POLICIES
 from gridscan._validation.selection import SELECTION_METHODS
 from gridscan.cli import _flag_values as values
@@ -71,7 +72,7 @@ class Options:
         Section.RADIUS, "METRES", "the same on the globe", type=values.parse_eps
     )
 
-    border: str = _declare_flag(
+    border: Border = _declare_flag(
         Section.DBSCAN, None, "how border points are assigned", "first", choices=BORDERS
     )
 

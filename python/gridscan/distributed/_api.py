@@ -16,16 +16,16 @@ from gridscan._types import (
     NativeMetricName,
     TimeWindowLike,
 )
-from gridscan._validation.boxsize import check_periodic_metric, read_periods
+from gridscan._validation.boxsize import convert_boxsize, validate_periodic_metric
 from gridscan._validation.containers import format_type
 from gridscan._validation.metric import is_native_metric, resolve_metric
 from gridscan._validation.parameters import (
     MISSING_POLICIES,
-    read_settings,
     validate_choice,
     validate_count,
+    validate_settings,
 )
-from gridscan._validation.times import read_times
+from gridscan._validation.times import convert_time_arguments
 from gridscan.distributed import _pipeline
 from gridscan.distributed._attach import attach_labels
 from gridscan.distributed._conversion import ConversionOptions
@@ -133,7 +133,7 @@ def cluster(
     >>> gridscan.distributed.cluster(X, eps=1, min_samples=2).compute()
     array([ 0,  0,  0,  1,  1, -1])
     """
-    settings = read_settings(eps, min_samples, algorithm, border, n_jobs)
+    settings = validate_settings(eps, min_samples, algorithm, border, n_jobs)
     if not is_native_metric(metric):
         raise ArgumentValueError(
             t"space cannot be split into regions with {Argument('metric', metric)}: use euclidean, "
@@ -145,10 +145,10 @@ def cluster(
     if region_rows is not None:
         region_rows = validate_count("region_rows", region_rows)
     if time is not None or eps_time is not None:  # the chunks of `time` are validated later
-        read_times(None if time is None else [], eps_time, 0, skip_missing)
+        convert_time_arguments(None if time is None else [], eps_time, 0, skip_missing)
     if boxsize is not None:
-        check_periodic_metric(engine.metric.name)
-        read_periods(boxsize, None)
+        validate_periodic_metric(engine.metric.name)
+        convert_boxsize(boxsize, None)
     if progress is not False:
         raise ArgumentValueError(
             t"{Argument('progress', progress)} is not supported for a lazy result: "

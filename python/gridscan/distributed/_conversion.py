@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from gridscan._types import BoxsizeLike, Floats, TimeWindowLike
 from gridscan._validation import attributes
-from gridscan._validation.arrays import read_column_blocks
-from gridscan._validation.boxsize import read_periods
-from gridscan._validation.groups import Groups, encode_new_groups, read_groups
-from gridscan._validation.points import read_coordinates
-from gridscan._validation.times import Times, read_times
+from gridscan._validation.arrays import convert_to_column_blocks
+from gridscan._validation.boxsize import convert_boxsize
+from gridscan._validation.groups import Groups, convert_groups, encode_new_groups
+from gridscan._validation.points import convert_coordinates
+from gridscan._validation.times import Times, convert_time_arguments
 from gridscan.distributed._engine import NO_GROUP, LocalEngine
 from gridscan.distributed._inputs import Chunk
 from gridscan.distributed._rows import RowBatch
@@ -29,7 +29,7 @@ class ConversionOptions(NamedTuple):
         """Return the times of `chunk` in its own unit, if it has any."""
         if chunk.time is None:
             return None
-        return read_times(chunk.time, self.eps_time, len(chunk.X), self.skip_missing)
+        return convert_time_arguments(chunk.time, self.eps_time, len(chunk.X), self.skip_missing)
 
 
 class ChunkConverter(NamedTuple):
@@ -52,12 +52,12 @@ class ChunkConverter(NamedTuple):
         group_keys: NDArray[Any] | None,
     ) -> ChunkConverter:
         """Create the converter. `sample` must contain the extremes of each integer column."""
-        points = read_coordinates(sample.X, engine.metric, options.skip_missing)
+        points = convert_coordinates(sample.X, engine.metric, options.skip_missing)
         row_count, column_count = points.values.shape
         shift = points.shift or [0] * column_count
         groups = None if group_keys is None else Groups(np.empty(0, np.uint32), group_keys)
         if options.boxsize is not None and row_count:
-            engine = engine._replace(periods=read_periods(options.boxsize, column_count))
+            engine = engine._replace(periods=convert_boxsize(options.boxsize, column_count))
         time_dtype = None
         if (times := options.convert_chunk_times(sample)) is not None:
             engine, time_dtype = engine._replace(eps_time=times.to_native()[1]), times.dtype
@@ -66,8 +66,8 @@ class ChunkConverter(NamedTuple):
     def convert_chunk(self, chunk: Chunk) -> RowBatch:
         """Return the rows of `chunk` that can belong to a cluster or count as neighbours."""
         settings, skip_missing = self.engine.settings, self.options.skip_missing
-        points = read_coordinates(chunk.X, self.engine.metric, skip_missing, self.shift)
-        points.check_rounding_error("X", settings.eps)
+        points = convert_coordinates(chunk.X, self.engine.metric, skip_missing, self.shift)
+        points.validate_rounding_error("X", settings.eps)
         row_count = len(points.values)
         rows = RowBatch(
             points.values.astype(self.dtype, copy=False),
@@ -98,7 +98,7 @@ def validate_chunk(
     chunk: Chunk, engine: LocalEngine, skip_missing: bool
 ) -> tuple[RowBatch, NDArray[Any] | None]:
     """Validate and convert `chunk` in isolation. Return all its rows, and its group keys."""
-    points = read_coordinates(chunk.X, engine.metric, skip_missing).values
+    points = convert_coordinates(chunk.X, engine.metric, skip_missing).values
     weights = convert_chunk_weights(chunk, skip_missing)
     group_ids, keys = (
         (None, None) if chunk.groups is None else encode_chunk_groups(chunk, skip_missing)
@@ -113,22 +113,24 @@ def validate_chunk(
 
 def convert_columns(chunk: Chunk) -> list[NDArray[Any]]:
     """Return the coordinate columns of `chunk`, each in a dtype that holds it exactly."""
-    blocks = read_column_blocks("X", chunk.X, masked_as_nan=True)[0]
+    blocks = convert_to_column_blocks("X", chunk.X, masked_as_nan=True)[0]
     return [column for block in blocks for column in block.T]
 
 
 def convert_chunk_weights(chunk: Chunk, skip_missing: bool) -> Floats | None:
     """Return one weight per row of `chunk`, or None if it is unweighted."""
     weights = chunk.sample_weight
-    return None if weights is None else attributes.read_weights(weights, len(chunk.X), skip_missing)
+    return (
+        None if weights is None else attributes.convert_weights(weights, len(chunk.X), skip_missing)
+    )
 
 
 def encode_chunk_groups(
     chunk: Chunk, skip_missing: bool
 ) -> tuple[NDArray[np.uint32], NDArray[Any]]:
     """Return the group id of each row of `chunk`, and the keys that the ids index."""
-    groups = read_groups(chunk.groups, len(chunk.X), skip_missing=skip_missing)
-    return groups.codes, groups.keys
+    groups = convert_groups(chunk.groups, len(chunk.X), skip_missing=skip_missing)
+    return groups.ids, groups.keys
 
 
 def merge_group_keys(key_arrays: list[NDArray[Any]]) -> NDArray[Any]:
@@ -137,4 +139,4 @@ def merge_group_keys(key_arrays: list[NDArray[Any]]) -> NDArray[Any]:
     if len({keys.dtype.kind for keys in key_arrays}) > 1:  # a common dtype could round the keys
         key_arrays = [keys.astype(object) for keys in key_arrays]
     all_keys = np.concatenate(key_arrays)
-    return read_groups(all_keys, len(all_keys), skip_missing=True).keys
+    return convert_groups(all_keys, len(all_keys), skip_missing=True).keys

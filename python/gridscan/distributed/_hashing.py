@@ -16,7 +16,7 @@ from pandas.util import hash_array
 
 from gridscan._types import Mask
 from gridscan._validation.containers import MAX_EXACT_INTEGER
-from gridscan._validation.time_columns import read_time_column
+from gridscan._validation.time_columns import convert_time_column
 from gridscan.distributed import _conversion
 from gridscan.distributed._inputs import Chunk, Inputs
 
@@ -112,7 +112,7 @@ def _encode_values(values: NDArray[Any]) -> Keys:
 
 
 def _hash_times(chunk: Chunk) -> Keys:
-    values, is_missing, _ = read_time_column(chunk.time)
+    values, is_missing, _ = convert_time_column(chunk.time)
     hashes = _encode_values(values.view(np.int64) if values.dtype.kind in "mM" else values)
     hashes[is_missing] = _SEED
     return hashes

@@ -22,8 +22,8 @@ def compute_offset_distance(a, b):
     "convert",
     [
         list,
-        lambda it: np.array(it, np.uint64),
-        lambda it: pd.DataFrame({"hash": np.array(it, np.uint64), "x": 0.5}),
+        lambda values: np.array(values, np.uint64),
+        lambda values: pd.DataFrame({"hash": np.array(values, np.uint64), "x": 0.5}),
     ],
 )
 def test_callable_receives_integers_that_float64_would_round(convert):

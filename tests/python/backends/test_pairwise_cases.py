@@ -91,7 +91,8 @@ def test_sparse_summary_matches_dense_summary(metric):
     rows = X * (abs(X) > 1)
     eps = np.median(gridscan.k_distances(rows, metric=metric))
     actual, dense = (
-        gridscan.cluster(it, eps, metric=metric).summary() for it in (sparse.csr_array(rows), rows)
+        gridscan.cluster(data, eps, metric=metric).summary()
+        for data in (sparse.csr_array(rows), rows)
     )
     assert list(actual) == ["cluster", "size", "cores", "representative", "radius"]
     for name, column in actual.items():
@@ -115,7 +116,9 @@ def test_default_metric_params_come_from_non_missing_rows(metric):
 
 def test_nan_euclidean_summary_ignores_nan():
     summary = gridscan.cluster([[0, np.nan], [1, 5]], 2, 2, metric="nan_euclidean").summary()
-    assert_allclose([summary[it][0] for it in ("x0_mean", "x1_mean", "radius")], [0.5, 5, 2**0.5])
+    assert_allclose(
+        [summary[name][0] for name in ("x0_mean", "x1_mean", "radius")], [0.5, 5, 2**0.5]
+    )
 
 
 @pytest.mark.parametrize("metric", ["cosine", "hamming", "precomputed"])

@@ -36,7 +36,7 @@ def test_every_public_name_is_documented():
 def test_documented_signature_matches_function(name):
     def get_parameters(function):
         parameters = inspect.signature(function).parameters
-        return {key: (it.kind, it.default) for key, it in parameters.items()}
+        return {key: (parameter.kind, parameter.default) for key, parameter in parameters.items()}
 
     arguments, omitted_option = SIGNATURES[name]
     actual = get_parameters(attrgetter(name)(gridscan))
@@ -58,7 +58,9 @@ def test_relative_links_name_existing_files_and_headings():
             assert target.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
-                anchors = [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+                anchors = [
+                    re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings
+                ]
                 assert anchor in anchors, (page.name, path)
 
 

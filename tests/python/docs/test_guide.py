@@ -88,7 +88,7 @@ def test_stops_example_separates_visits_and_vehicles():
     steps = np.repeat([*range(10), *range(10, -1, -1)], [10, *[1] * 9, 7, *[1] * 9, 4])
     times = START + pd.to_timedelta(20 * np.arange(len(steps)), "s")
     trip = pd.DataFrame({"latitude": 53.4 + steps / 1000, "longitude": -3, "timestamp": times})
-    pd.concat(trip.assign(vehicle_id=it) for it in (1, 2)).to_csv("route14_outbound.csv")
+    pd.concat(trip.assign(vehicle_id=vehicle) for vehicle in (1, 2)).to_csv("route14_outbound.csv")
     table = run_section("Where a vehicle stops")["table"]
     assert table.duration.dt.total_seconds().tolist() == [180, 120, 60] * 2
 

@@ -146,7 +146,9 @@ def test_eight_threads_can_share_results(options):
 
     def use_results(_):
         barrier.wait()  # The first `predict` builds the index.
-        return *(it.predict(rows, time=time) for it in results), hierarchy.extract_hdbscan().labels
+        return *(
+            result.predict(rows, time=time) for result in results
+        ), hierarchy.extract_hdbscan().labels
 
     with ThreadPoolExecutor(8) as pool:
         for actual in pool.map(use_results, range(8)):
@@ -357,15 +359,18 @@ def test_insufficient_memory_for_thread_stacks_raises_memory_error(is_first_call
         ("X.*row 1", [0, np.nan], {}),
         ("X.*row 1", [0, np.inf], {"boxsize": 1}),
         ("X.*row 1", np.ma.array([0, 1], mask=[0, 1]), {}),
-        *(("X", it, {}) for it in (["a", "b"], [1j, 2j], [[0, 1], [2]], np.zeros((2, 2, 2)))),
+        *(("X", value, {}) for value in (["a", "b"], [1j, 2j], [[0, 1], [2]], np.zeros((2, 2, 2)))),
         ("metric", [0, 1], {"metric": "unknown"}),
         ("groups", [0, 1], {"groups": [0]}),
         ("time", [0, 1], {"time": [0], "eps_time": 1}),
         ("time.*row 1", [0, 1], {"time": [0, np.nan], "eps_time": 1}),
-        *(("eps_time", [0, 1], {"time": [0, 1], "eps_time": it}) for it in (-1, np.nan, None)),
-        *(("boxsize", [0, 1], {"boxsize": it}) for it in (-1, np.nan, [1, 1])),
-        *(("eps", [0, 1], {"eps": it}) for it in (0, -1, np.nan)),
-        *(("min_samples", [0, 1], {"min_samples": it}) for it in (0, 2.5)),
+        *(
+            ("eps_time", [0, 1], {"time": [0, 1], "eps_time": value})
+            for value in (-1, np.nan, None)
+        ),
+        *(("boxsize", [0, 1], {"boxsize": value}) for value in (-1, np.nan, [1, 1])),
+        *(("eps", [0, 1], {"eps": value}) for value in (0, -1, np.nan)),
+        *(("min_samples", [0, 1], {"min_samples": value}) for value in (0, 2.5)),
         ("sample_weight", [0, 1], {"sample_weight": [1, 1, 1]}),
     ],
 )

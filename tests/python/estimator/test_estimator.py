@@ -76,7 +76,7 @@ except ImportError as error:
 def test_signatures_match_scikit_learn(name):
     def get_parameters(module):
         actual = inspect.signature(getattr(module, name)).parameters.values()
-        return [(it.name, it.kind, it.default) for it in actual]
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in actual]
 
     assert get_parameters(gridscan) == get_parameters(sklearn_cluster)
 
@@ -111,7 +111,8 @@ def test_attributes_match_scikit_learn_before_and_after_pickling(data, options):
             actual, expected_value = getattr(actual_model, name), getattr(expected, name)
             assert type(actual) is type(expected_value)
             actual, expected_value = (
-                it.toarray() if sparse.issparse(it) else it for it in (actual, expected_value)
+                value.toarray() if sparse.issparse(value) else value
+                for value in (actual, expected_value)
             )
             assert_array_equal(actual, expected_value, strict=True)
 
@@ -209,7 +210,11 @@ def test_newer_pickle_format_is_rejected():
 @pytest.mark.parametrize("as_list", [False, True])
 def test_large_integers_beside_floats_are_not_rounded(as_list):
     times = 1_700_000_000_000_000_000 + np.array([0, 1, 10, 11, 50])
-    data = [[it, 0.5] for it in times.tolist()] if as_list else pd.DataFrame({"t": times, "x": 0.5})
+    data = (
+        [[value, 0.5] for value in times.tolist()]
+        if as_list
+        else pd.DataFrame({"t": times, "x": 0.5})
+    )
     model = round_trip_pickle(gridscan.DBSCAN(1, min_samples=2).fit(data))
     assert model.labels_.tolist() == model.predict(data).tolist() == [0, 0, 1, 1, -1]
     assert_array_equal(model.components_, np.array(data, float)[:4])
@@ -238,7 +243,7 @@ def test_pickle_holds_only_core_rows(convert, metric, min_samples):
     data = convert(np.c_[[noise, 0.5, 0.75, 1, border]])
     model = gridscan.DBSCAN(1, min_samples=min_samples, metric=metric)
     serialized = pickle.dumps(model.fit(data, sample_weight=[weight, 1, 1, 1, 1]))
-    assert not any(np.float64(it).tobytes() in serialized for it in (border, noise, weight))
+    assert not any(np.float64(value).tobytes() in serialized for value in (border, noise, weight))
     loaded = pickle.loads(pickle.dumps(pickle.loads(serialized)))
     assert_array_equal(loaded.predict(data), model.labels_)
     assert_array_equal(loaded.core_sample_indices_, model.core_sample_indices_)

@@ -43,7 +43,7 @@ def test_scikit_learn_hdbscan_tests_pass_except_documented_differences(tmp_path)
     command = [sys.executable, "-c", SKLEARN_TEST_SCRIPT]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     failures = re.findall(r"^(?:FAILED|ERROR|SKIPPED) .*", output, re.MULTILINE)
-    assert [it for it in failures if not re.search("|".join(EXPECTED_FAILURES), it)] == []
+    assert [line for line in failures if not re.search("|".join(EXPECTED_FAILURES), line)] == []
     assert " passed" in output.splitlines()[-1]
 
 

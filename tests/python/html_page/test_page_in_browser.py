@@ -63,7 +63,9 @@ def locate_clusters(page, result):
     screenshot = page.screenshot(clip=page.locator("#plot").bounding_box())
     pixels = np.asarray(Image.open(io.BytesIO(screenshot)).convert("RGB"), int)
     matches = [np.argwhere(abs(pixels - rgb).max(axis=2) < 12) for rgb in result.colours()[:-1]]
-    return np.array([np.median(it, axis=0)[::-1] if len(it) else [np.nan] * 2 for it in matches])
+    return np.array(
+        [np.median(match, axis=0)[::-1] if len(match) else [np.nan] * 2 for match in matches]
+    )
 
 
 def hover_cluster(page, position, label):

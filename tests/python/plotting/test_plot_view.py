@@ -177,7 +177,9 @@ def test_largest_clusters_have_distinct_colors_and_disjoint_callouts():
     result = gridscan.cluster(X, 1, groups=groups)
     callouts = get_callouts(render(result))
     labels = range(29, 21, -1)
-    assert [it.get_text() for it in callouts] == [f"#{label} ({label + 10})" for label in labels]
+    assert [callout.get_text() for callout in callouts] == [
+        f"#{label} ({label + 10})" for label in labels
+    ]
     for label, callout in zip(labels, callouts, strict=True):
         assert list(callout.xy) in X[groups == label].tolist()
     boxes = [callout.get_bbox_patch().get_window_extent() for callout in callouts]

@@ -22,7 +22,7 @@ def test_operators_are_element_wise(operation, other):
 
 
 @pytest.mark.parametrize(
-    "convert", [pd.Series, pl.Series, pa.array, lambda it: pl.DataFrame({"a": it})["a"]]
+    "convert", [pd.Series, pl.Series, pa.array, lambda result: pl.DataFrame({"a": result})["a"]]
 )
 def test_column_constructors_read_labels(convert):
     assert_array_equal(np.asarray(convert(RESULT)), RESULT.labels, strict=True)

@@ -101,9 +101,12 @@ def test_time_under_angular_metrics_matches_reference(algorithm, metric):
 @pytest.mark.parametrize(
     ("form", "metric"),
     [
-        *(("sparse", it) for it in ("euclidean", "manhattan")),
-        *(("dense", it) for it in ("sqeuclidean", "canberra", "hamming", "jaccard", "braycurtis")),
-        *((it, "manhattan") for it in ("callable", "precomputed", "sparse precomputed")),
+        *(("sparse", metric) for metric in ("euclidean", "manhattan")),
+        *(
+            ("dense", metric)
+            for metric in ("sqeuclidean", "canberra", "hamming", "jaccard", "braycurtis")
+        ),
+        *((form, "manhattan") for form in ("callable", "precomputed", "sparse precomputed")),
     ],
 )
 def test_time_under_other_backends_matches_reference(form, metric, row_count):
@@ -162,9 +165,15 @@ def test_options_combine_in_cluster_and_predict(algorithm, border, dtype):
 @pytest.mark.parametrize(
     ("metric", "metric_params"),
     [
-        *((it, None) for it in ("correlation", "seuclidean", "mahalanobis", "nan_euclidean")),
-        *((it, None) for it in ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")),
-        *((it, {"w": np.arange(1, 13)}) for it in ("minkowski", "hamming", "sqeuclidean")),
+        *(
+            (metric, None)
+            for metric in ("correlation", "seuclidean", "mahalanobis", "nan_euclidean")
+        ),
+        *(
+            (metric, None)
+            for metric in ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+        ),
+        *((metric, {"w": np.arange(1, 13)}) for metric in ("minkowski", "hamming", "sqeuclidean")),
     ],
 )
 def test_distant_times_separate_rows_as_groups_do(metric, metric_params):
@@ -194,7 +203,7 @@ def test_suggest_eps_sees_the_same_neighbors_as_a_matrix():
     options = {"time": time, "eps_time": eps_time, "boxsize": 20}
     assert gridscan.suggest_eps(X, **options) == expected != gridscan.suggest_eps(X)
     assert f"eps = {expected:.3g}" in [
-        it.get_label() for it in gridscan.plot_eps(X, **options).lines
+        line.get_label() for line in gridscan.plot_eps(X, **options).lines
     ]
 
 

@@ -44,7 +44,7 @@ ZONED_COLUMNS = {
     "arrow": pa.array(ZONED),
     "arrow chunks": pa.chunked_array([pa.array(ZONED[:2]), pa.array(ZONED[2:])]),
     "arrow dictionary": pa.array(ZONED).dictionary_encode(),
-    "python": [it.replace(tzinfo=UTC).astimezone(ZoneInfo(ZONE)) for it in INSTANTS.tolist()],
+    "python": [time.replace(tzinfo=UTC).astimezone(ZoneInfo(ZONE)) for time in INSTANTS.tolist()],
 }
 DURATION_COLUMNS = {
     "numpy": SECONDS.astype("m8[s]"),
@@ -81,7 +81,7 @@ def test_zoned_datetimes_are_instants_and_keep_their_zone(name):
     create_table = {"polars": pl.DataFrame, "arrow": pa.table}.get(name.split()[0], pd.DataFrame)
     first_times = pa.table(create_table(result.summary()))["time_min"].to_pylist()
     expected = ["2026-10-25T02:30:00+02:00", "2026-10-25T04:30:01+01:00"]
-    assert [it.isoformat() for it in first_times] == expected
+    assert [time.isoformat() for time in first_times] == expected
 
 
 @pytest.mark.parametrize("name", DURATION_COLUMNS)
@@ -129,7 +129,7 @@ def test_eps_time_takes_every_duration(eps_time):
     assert cluster_times(INSTANTS, eps_time).labels.tolist() == LABELS
 
 
-@pytest.mark.parametrize("convert", [np.asarray, lambda it: pd.Series(it).tolist()])
+@pytest.mark.parametrize("convert", [np.asarray, lambda times: pd.Series(times).tolist()])
 def test_nanoseconds_are_exact(convert):
     time = convert(np.datetime64("2026-01-01", "ns") + np.array([0, 100, 201], "m8[ns]"))
     for eps_time in "0.1us", pd.Timedelta(100, "ns"):
@@ -179,11 +179,14 @@ DATETIMES = [datetime(1970, 1, 1), None, datetime(1970, 1, 1, 1), datetime(1970,
 @pytest.mark.parametrize(
     ("time", "eps_time"),
     [
-        *((it, "1h") for it in (DATETIMES, pl.Series(DATETIMES), pa.array(DATETIMES))),
+        *((time, "1h") for time in (DATETIMES, pl.Series(DATETIMES), pa.array(DATETIMES))),
         (np.array(DATETIMES, "M8[s]"), "1h"),
         (pd.Series(DATETIMES).dt.tz_localize(ZONE), "1h"),
         (pd.Series(DATETIMES).tolist(), "1h"),
-        *((it, 1) for it in (LARGE, pl.Series(LARGE), pa.array(LARGE), pd.array(LARGE, "Int64"))),
+        *(
+            (time, 1)
+            for time in (LARGE, pl.Series(LARGE), pa.array(LARGE), pd.array(LARGE, "Int64"))
+        ),
         (pd.Series(LARGE, dtype="int64[pyarrow]"), 1),
         (np.ma.masked_equal([0, -1, 1, 3], -1), 1),
         ([0, np.nan, 1, 3], 1),

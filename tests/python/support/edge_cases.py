@@ -73,7 +73,9 @@ class Case:
         elif self.form == "sparse":
             X = sparse.csr_array(X)
         attributes = {"groups": self.groups, "time": self.times}
-        return X, {name: it[indices] for name, it in attributes.items() if it is not None}
+        return X, {
+            name: values[indices] for name, values in attributes.items() if values is not None
+        }
 
 
 def choose_option(rng, options):

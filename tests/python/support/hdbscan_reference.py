@@ -20,7 +20,7 @@ class Cluster:
     stability: float = 0.0
 
     def list_subtree(self):
-        return [self, *(it for child in self.children for it in child.list_subtree())]
+        return [self, *(node for child in self.children for node in child.list_subtree())]
 
     def list_ancestors(self):
         return [self.parent, *self.parent.list_ancestors()] if self.parent else []
@@ -73,7 +73,7 @@ class CondensedTree:
 
     def __init__(self, reachability, rows, weights, min_cluster_size):
         self.weights, self.exits = weights, {}  # each row's last cluster and level
-        positive_levels = [it for it in list_finite_levels(reachability, rows) if it > 0]
+        positive_levels = [level for level in list_finite_levels(reachability, rows) if level > 0]
         self.zero_level_lambda = 2 / min(positive_levels) if positive_levels else 1
         self.root = Cluster(rows, math.inf)
         steps = [(self.root, rows)]
@@ -107,18 +107,20 @@ class CondensedTree:
             fits = self.get_size(cluster.rows) <= (max_cluster_size or math.inf)
             if is_eligible(cluster) and fits and cluster.stability >= stability_below:
                 return cluster.stability, [cluster]
-            return stability_below, [it for _, clusters in results for it in clusters]
+            return stability_below, [node for _, clusters in results for node in clusters]
 
         def apply_epsilon(cluster):
             ancestors = list(filter(is_eligible, cluster.list_ancestors()))
             if cluster.birth_level >= epsilon or not ancestors:
                 return cluster
-            return next((it for it in ancestors if it.birth_level > epsilon), ancestors[-1])
+            return next((node for node in ancestors if node.birth_level > epsilon), ancestors[-1])
 
-        leaves = [it for it in self.root.list_subtree() if is_eligible(it) and not it.children]
+        leaves = [
+            node for node in self.root.list_subtree() if is_eligible(node) and not node.children
+        ]
         selected = select_most_stable(self.root)[1] if method == "eom" else leaves
         selected = set(map(apply_epsilon, selected))
-        return [it for it in selected if selected.isdisjoint(it.list_ancestors())]
+        return [node for node in selected if selected.isdisjoint(node.list_ancestors())]
 
 
 def hdbscan(
@@ -147,7 +149,7 @@ def hdbscan(
             continue
         tree = CondensedTree(reachability, rows, weights, min_cluster_size)
         for row, (cluster, level) in tree.exits.items():
-            peak = max(tree.get_lambda(it.end_level) for it in cluster.list_subtree())
+            peak = max(tree.get_lambda(node.end_level) for node in cluster.list_subtree())
             outlier_scores[row] = 1 - tree.get_lambda(level) / peak if peak else 0
 
         for cluster in tree.select_clusters(
@@ -158,9 +160,11 @@ def hdbscan(
             levels = [tree.exits[row][1] for row in members]
             end_lambda = tree.get_lambda(cluster.end_level)
             probabilities[members] = [
-                min(1, tree.get_lambda(it) / end_lambda) if end_lambda else 1 for it in levels
+                min(1, tree.get_lambda(level) / end_lambda) if end_lambda else 1 for level in levels
             ]
-            levels += [it.end_level for it in cluster.list_subtree() if it.end_level <= max_level]
+            levels += [
+                node.end_level for node in cluster.list_subtree() if node.end_level <= max_level
+            ]
             threshold = np.nextafter(cluster.birth_level, 0)
             if cluster.birth_level == math.inf:
                 threshold = max(filter(math.isfinite, levels), default=0)
@@ -170,7 +174,9 @@ def hdbscan(
     labels, found = np.full(len(D), -1), sorted(found)
     for label, (members, _) in enumerate(found):
         labels[members] = label
-    return Result(labels, probabilities, outlier_scores, core_distances, [it for _, it in found])
+    return Result(
+        labels, probabilities, outlier_scores, core_distances, [threshold for _, threshold in found]
+    )
 
 
 def predict(D, result, min_samples, sample_weight=None, is_equal=None):

@@ -35,7 +35,9 @@ def test_names_decide_order(make_frame, lon_name, lat_name):
     for frame in frames:
         result = gridscan.cluster(frame, 150, 2, metric="geo")
         assert result.labels.tolist() == unnamed.predict(frame).tolist() == EXPECTED
-        assert [round_trip_pickle(result).predict(it).tolist() for it in frames] == [EXPECTED] * 2
+        assert [round_trip_pickle(result).predict(query).tolist() for query in frames] == [
+            EXPECTED
+        ] * 2
         assert gridscan.k_distances(frame, 2, metric="geo")[0] == pytest.approx(111.2, abs=0.1)
 
 

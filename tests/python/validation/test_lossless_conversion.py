@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 
 import gridscan
-from gridscan._validation.points import read_points
+from gridscan._validation.points import convert_to_points
 
 LARGE = 1_700_000_000_000_000_001
 DURATION = np.timedelta64(1, "ns")
@@ -42,18 +42,20 @@ class TestArrowDictionaryNull:
 
 
 LARGE_VALUE_CONTAINERS = {
-    "decimals": lambda values: [it and Decimal(it) for it in values],
-    "fractional decimals": lambda values: [it and it + Decimal("0.25") for it in values],
+    "decimals": lambda values: [value and Decimal(value) for value in values],
+    "fractional decimals": lambda values: [value and value + Decimal("0.25") for value in values],
     "arrow decimals": lambda values: pa.array(values).cast(pa.decimal128(24, 2)),
     "polars decimals": lambda values: pl.DataFrame({"t": values}).cast(pl.Decimal(24, 2)),
     "polars Int128": lambda values: pl.DataFrame({"t": values}, {"t": pl.Int128}),
-    "polars struct": lambda values: pl.Series([{"t": it, "x": 0.5} for it in values]),
-    "polars lists": lambda values: pl.Series([it and [it, 0] for it in values]),
-    "polars arrays": lambda values: pl.Series([it and [it] for it in values]).list.to_array(1),
-    "arrow lists": lambda values: pa.array([[it, 0] for it in values]),
+    "polars struct": lambda values: pl.Series([{"t": value, "x": 0.5} for value in values]),
+    "polars lists": lambda values: pl.Series([value and [value, 0] for value in values]),
+    "polars arrays": lambda values: pl.Series(
+        [value and [value] for value in values]
+    ).list.to_array(1),
+    "arrow lists": lambda values: pa.array([[value, 0] for value in values]),
     "arrow dictionary": encode_dictionary,
     "pandas categories": lambda values: pd.Series(pd.array(values, "Int64"), dtype="category"),
-    "pandas vectors": lambda values: pd.Series([it and [it, 0.5] for it in values]),
+    "pandas vectors": lambda values: pd.Series([value and [value, 0.5] for value in values]),
 }
 
 
@@ -66,7 +68,7 @@ def test_values_above_2_53_keep_their_differences(container):
 
 
 def test_decimal_seconds_keep_their_nanoseconds():
-    times = [1_700_000_000 + Decimal(it).scaleb(-9) for it in (0, 1, 10, 11, 50)]
+    times = [1_700_000_000 + Decimal(offset).scaleb(-9) for offset in (0, 1, 10, 11, 50)]
     result = gridscan.cluster(times, 2e-9, 2)
     assert result.labels.tolist() == [0, 0, 1, 1, -1]
     assert result.summary()["x0_max"] == pytest.approx(1.7e9)
@@ -170,8 +172,10 @@ def test_unsupported_container_error_says_what_to_pass(data, advice):
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_long_frame_is_copied_in_row_order(container, column_count):
     X = np.random.default_rng(0).integers(1000, size=(40_000, column_count))
-    columns = {f"x{i}": it.astype([np.int16, np.float64][i % 2]) for i, it in enumerate(X.T)}
-    assert np.array_equal(read_points("X", container(columns), skip_missing=False).values, X)
+    columns = {
+        f"x{i}": column.astype([np.int16, np.float64][i % 2]) for i, column in enumerate(X.T)
+    }
+    assert np.array_equal(convert_to_points("X", container(columns), skip_missing=False).values, X)
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(pl.Int16, 30_000), (pl.Int64, LARGE)])

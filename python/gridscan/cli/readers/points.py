@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gridscan._validation.containers import is_masked
-from gridscan._validation.durations import read_time_window
+from gridscan._validation.durations import convert_time_window
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.readers.base import (
     Array,
@@ -97,7 +97,7 @@ def _read_seconds(reader: Reader, index: int) -> Array | None:
 def _read_times(reader: Reader, index: int) -> tuple[Array | pa.Array | pa.ChunkedArray, object]:
     """Read `time` and `eps_time`. The column holds numbers if `--eps-time` has no unit."""
     eps_time: object = reader.options.eps_time
-    window = read_time_window(eps_time)
+    window = convert_time_window(eps_time)
     if window.is_duration and (reader.options.time_format or not reader.holds_seconds(index)):
         return _read_datetimes(reader, index), eps_time
     try:
