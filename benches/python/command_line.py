@@ -76,7 +76,7 @@ def verify_outputs(paths: list[Path], script: str) -> None:
 
     if script == PILLOW_AND_SKLEARN:  # the palettes differ: compare the noise and the background
         images = (np.asarray(Image.open(path).convert("RGB")) for path in paths)
-        actual, expected = ([(it == gray).all(2) for gray in (178, 255)] for it in images)
+        actual, expected = ([(image == gray).all(2) for gray in (178, 255)] for image in images)
     else:
         actual, expected = (pyarrow.csv.read_csv(path)["cluster"].to_numpy() for path in paths)
     if script == PANDAS_AND_DBSCAN:  # dbscan numbers clusters and assigns borders differently

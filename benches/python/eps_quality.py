@@ -53,7 +53,7 @@ def list_sklearn_datasets() -> Suite:
     ):
         yield (
             generate.__name__,
-            [generate(1000, random_state=it, **options) for it in HELD_OUT_SEEDS],
+            [generate(1000, random_state=seed, **options) for seed in HELD_OUT_SEEDS],
         )
     for load in (datasets.load_iris, datasets.load_digits):
         yield load.__name__, [load(return_X_y=True)]
@@ -80,7 +80,7 @@ def run_benchmark(arguments: argparse.Namespace) -> None:
     print_header(["family"], ["sets", "knee", "suggested", "best"])
     all_scores = []
     for name, labelled_sets in SUITES[arguments.suite]:
-        scores = [score_dataset(*it, arguments.min_samples) for it in labelled_sets]
+        scores = [score_dataset(*dataset, arguments.min_samples) for dataset in labelled_sets]
         print_means(name, scores)
         all_scores += scores
     print_means("all", all_scores)

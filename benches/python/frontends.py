@@ -29,8 +29,10 @@ CONTAINERS: dict[str, Callable[[Points], Any]] = {
     "strided": lambda X: X.repeat(2, axis=0)[::2],
     "list": np.ndarray.tolist,
     "pandas": lambda X: pd.DataFrame(dict(enumerate(X.T))),
-    "polars": lambda X: pl.DataFrame({f"x{axis}": it.copy() for axis, it in enumerate(X.T)}),
-    "Arrow": lambda X: pa.table({f"x{axis}": it.copy() for axis, it in enumerate(X.T)}),
+    "polars": lambda X: pl.DataFrame(
+        {f"x{axis}": column.copy() for axis, column in enumerate(X.T)}
+    ),
+    "Arrow": lambda X: pa.table({f"x{axis}": column.copy() for axis, column in enumerate(X.T)}),
     "Dask": lambda X: da.from_array(X, (min(len(X) // 4, 1_000_000), -1)),
 }
 KEY_CONTAINERS: dict[str, Callable[[Points], Any]] = {

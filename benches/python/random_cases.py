@@ -49,8 +49,8 @@ def quantize_points(dtype: Any, X: Points) -> Points:
 GENERATORS = [make_blobs, make_uniform, make_surface, make_segments, make_multiscale]
 DTYPES: dict[str, Callable[[Points], Points]] = {
     "sorted float64": lambda X: X[np.argsort(X[:, 0])],
-    **{it: partial(np.asarray, dtype=it) for it in ("float64", "float32", "float16")},
-    **{it: partial(quantize_points, it) for it in ("int64", "int16", "uint8")},
+    **{dtype: partial(np.asarray, dtype=dtype) for dtype in ("float64", "float32", "float16")},
+    **{dtype: partial(quantize_points, dtype) for dtype in ("int64", "int16", "uint8")},
 }
 METRICS = ["euclidean"] * 8 + ["manhattan", "chebyshev", "minkowski", "cosine", "haversine"]
 # For each task, its frequency and the options for which it has a baseline.
@@ -125,10 +125,10 @@ def build_equivalent(workload: Workload) -> Workload:
         edges, levels = hierarchy._native.get_edges()
         return workload.add_options(edges=edges.reshape(-1, 2), levels=levels)
     if options["metric"] == "cosine":
-        X, fitted = (normalize(it.astype(float)) for it in (X, fitted))
+        X, fitted = (normalize(rows.astype(float)) for rows in (X, fitted))
         eps, options["metric"] = math.sqrt(2 * eps), "euclidean"
     elif options["metric"] == "haversine":
-        X, fitted = (convert_to_xyz(np.degrees(it)) for it in (X, fitted))
+        X, fitted = (convert_to_xyz(np.degrees(rows)) for rows in (X, fitted))
         eps, options["metric"] = 2 * EARTH_RADIUS_KM * math.sin(min(eps, math.pi) / 2), "euclidean"
     if task.startswith("predict"):
         eps, task, options["fitted"] = eps if task == "predict" else math.inf, "predict", fitted
@@ -163,7 +163,7 @@ def _draw_case(seed: int) -> Case:
     option = choose_item([*TASKS[task][1], ""]) if rng.random() < 0.6 else ""
     container = choose_item(
         ["array"] * 4
-        + [it for it in frontends.CONTAINERS if it != "Dask"]
+        + [name for name in frontends.CONTAINERS if name != "Dask"]
         + ["Dask"] * 3 * (task == "cluster" and not option)
         + [*frontends.FILE_FORMATS] * (task in frontends.COMMAND_BY_TASK and not option)
     )
