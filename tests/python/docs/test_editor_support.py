@@ -28,6 +28,8 @@ PUBLIC |= {
     and member.__module__.startswith("gridscan")
     and not member_name.startswith("_")
 }
+PUBLIC["distributed.cluster"] = gridscan.distributed.cluster
+PUBLIC["distributed.attach"] = gridscan.distributed.attach
 # Users do not construct these classes.
 RESULT_TYPES = {"Clustering", "Duplicates", "HdbscanClustering", "Hierarchy"}
 ERROR_SUBTYPES = {"ArgumentTypeError", "ArgumentValueError"}
