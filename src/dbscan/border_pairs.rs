@@ -27,13 +27,9 @@ pub struct BorderPairs {
 }
 
 impl BorderPairs {
-    /// One for each task. Together they take at most about as much memory as the coordinates.
-    pub fn create_for_tasks(search: &Search, keeps_pairs: bool) -> Vec<Self> {
-        let time_axis_count = 2 * usize::from(search.queries.times.is_some());
-        let records_per_tile =
-            2 * (search.queries.embedded.columns().min(16) + time_axis_count) + 2;
-        let get_max_len =
-            |tile_count: usize| usize::from(keeps_pairs) * (tile_count + 1) * records_per_tile;
+    /// One for each task, with room for `records_per_tile`.
+    pub fn create_for_tasks(search: &Search, records_per_tile: usize) -> Vec<Self> {
+        let get_max_len = |tile_count: usize| (tile_count + 1) * records_per_tile;
         search
             .layout()
             .tasks()

@@ -24,7 +24,7 @@ pub struct TileClassification {
 
 /// The test of whether a point is a core.
 pub struct CorePredicate<'a> {
-    pub min_samples: u64,
+    min_samples: u64,
     /// With weights, an estimate.
     pub required_neighbor_count: f64,
     points: &'a IndexedPoints<'a>,
@@ -51,22 +51,14 @@ impl<'a> CorePredicate<'a> {
         }
     }
 
-    pub fn has_negative_weights(&self) -> bool {
-        self.weights.as_ref().is_some_and(|weights| weights.has_negative)
-    }
-
     /// Whether the classification passes every neighbor of a border candidate to [`BorderPairs`].
     pub fn visits_all_border_pairs(&self) -> bool {
         self.box_level.is_none() && self.eligibility_mask.is_none()
     }
 
-    pub fn get_weight(&self, sorted_index: usize) -> f64 {
-        self.weights.as_ref().map_or(1.0, |weights| weights.values[sorted_index])
-    }
-
     /// Those of `lanes` of `tile` that are allowed to be cores.
     #[inline(always)]
-    pub fn filter_eligible(&self, tile: usize, lanes: LaneMask) -> LaneMask {
+    fn filter_eligible(&self, tile: usize, lanes: LaneMask) -> LaneMask {
         let Some(mask) = self.eligibility_mask else { return lanes };
         lanes.filter(|lane| mask[self.points.get_tile_rows(tile)[lane] as usize])
     }
@@ -77,7 +69,6 @@ impl<'a> CorePredicate<'a> {
         &self,
         simd: S,
         traversal: &mut Traversal,
-        known_cores: LaneMask,
         masks: &mut TileComparison,
         border_pairs: &mut BorderPairs,
     ) -> TileClassification {
@@ -85,11 +76,11 @@ impl<'a> CorePredicate<'a> {
         let (cores, has_neighbor) = match &self.weights {
             None => {
                 let counts = CountAccumulator::new(simd, self.points, self.min_samples);
-                self.accumulate(simd, traversal, known_cores, masks, border_pairs, counts)
+                self.accumulate(simd, traversal, masks, border_pairs, counts)
             }
             Some(weights) => {
                 let sums = WeightAccumulator::new(simd, weights);
-                self.accumulate(simd, traversal, known_cores, masks, border_pairs, sums)
+                self.accumulate(simd, traversal, masks, border_pairs, sums)
             }
         };
         let eligible = self.filter_eligible(tile, cores);
@@ -104,7 +95,6 @@ impl<'a> CorePredicate<'a> {
         &self,
         simd: S,
         traversal: &mut Traversal,
-        known_cores: LaneMask,
         tile_masks: &mut TileComparison,
         border_pairs: &mut BorderPairs,
         mut accumulator: impl NeighborAccumulator,
@@ -112,7 +102,7 @@ impl<'a> CorePredicate<'a> {
         let tile = traversal.query_tile();
         let lanes = traversal.get_slots(tile);
         accumulator.add_pairs(traversal, tile, tile_masks);
-        let mut undecided = lanes - known_cores - accumulator.get_core_mask();
+        let mut undecided = lanes - accumulator.get_core_mask();
         if undecided.is_empty() {
             return (lanes, lanes);
         }

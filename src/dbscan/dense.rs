@@ -4,10 +4,11 @@ use super::border_pairs::BorderPairs;
 use super::borders::LabeledCores;
 use super::component_runs::ComponentRun;
 use super::cores::{CorePredicate, TileClassification};
-use super::prepass::Prepass;
+use super::pair_records::PairRecords;
 use super::row_labels::{PackedClustering, label_rows};
 use super::source::expand;
-use super::{components, labels};
+use super::{components, exhaustive, labels};
+use crate::index::config::SearchStrategy;
 use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::neighbor_sources::dense::IndexNeighborSource;
@@ -48,8 +49,13 @@ impl Dataset<'_> {
             }
             let [index_progress, phases_progress] = ProgressShare::WHOLE_JOB.split([0.1, 0.9]);
             index_progress.finish();
-            let mut packed =
-                run_phases(search, params, index.get_weights(self.attributes), phases_progress);
+            let weights = index.get_weights(self.attributes);
+            let mut packed = match search.strategy() {
+                SearchStrategy::Pruned => run_phases(search, params, weights, phases_progress),
+                SearchStrategy::Exhaustive => {
+                    exhaustive::cluster(&search, params, weights, phases_progress)
+                }
+            };
             index.fill_merged_rows(&mut packed.packed_labels);
             // Freeing the index before the result grows keeps the peak memory low.
             drop(index);
@@ -66,26 +72,21 @@ fn run_phases(
 ) -> PackedClustering {
     let predicate = CorePredicate::new(search.references, params, weights);
     let [prepass_progress, _] = progress.split([0.85, 0.15]);
-    let prepass = Prepass::run(&search, &predicate, prepass_progress);
-    let remaining_progress = progress.scale(if prepass.has_run { 0.15 } else { 1.0 });
+    let records = PairRecords::plan(&search, &predicate, params.border, prepass_progress);
+    let remaining_progress = progress.scale(if records.has_prepass { 0.15 } else { 1.0 });
     let [core_progress, union_progress, border_progress] =
         remaining_progress.split([0.5, 0.35, 0.15]);
-    let search = &search.with_adjacency(prepass.adjacency.as_ref());
+    let search = &search.with_adjacency(records.adjacency.as_ref());
 
-    let keeps_pairs = params.border == Border::First
-        && predicate.visits_all_border_pairs()
-        && !prepass.has_large_adjacency(search);
-    let mut border_pairs = BorderPairs::create_for_tasks(search, keeps_pairs);
-    let (classifications, runs, mut parents) = classify_cores_and_union_within_tiles(
-        search,
-        &predicate,
-        &prepass,
-        &mut border_pairs,
-        core_progress,
-    );
-    prepass.apply_unions(search.layout(), &mut parents);
+    let mut border_pairs = BorderPairs::create_for_tasks(search, records.border_records_per_tile);
+    let (classifications, runs, mut parents) =
+        classify_cores_and_union_within_tiles(search, &predicate, &mut border_pairs, core_progress);
     components::union_between_tiles(search, &classifications, &runs, &mut parents, union_progress);
-    let cluster_count = labels::assign_labels(search.layout(), &classifications, &mut parents);
+    let cluster_count = labels::assign_labels(
+        search.layout(),
+        |tile| !classifications[tile].cores.is_empty(),
+        &mut parents,
+    );
     let labeled_cores = LabeledCores::new(search.references, parents);
     let packed_labels = label_rows(
         search,
@@ -105,7 +106,6 @@ fn run_phases(
 fn classify_cores_and_union_within_tiles(
     search: &Search,
     predicate: &CorePredicate,
-    prepass: &Prepass,
     border_pairs: &mut [BorderPairs],
     progress: ProgressShare,
 ) -> (Vec<TileClassification>, Vec<ComponentRun>, Vec<u32>) {
@@ -127,9 +127,8 @@ fn classify_cores_and_union_within_tiles(
             (tile_parents, parents) = std::mem::take(&mut parents).split_at_mut(layout.range(tile).len());
             traversal.set_query_tile(tile);
             traversal.compare_with_itself(simd, &mut masks);
-            let known_cores = prepass.get_known_cores(tile);
             *classification =
-                predicate.classify(simd, traversal, known_cores, &mut masks, &mut border_pairs);
+                predicate.classify(simd, traversal, &mut masks, &mut border_pairs);
             let cores = classification.cores;
             let unmerged = components::union_within_tile(simd, traversal, &masks, cores, tile_parents);
             run.initialize(layout, tile, cores, unmerged);

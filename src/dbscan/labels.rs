@@ -4,7 +4,6 @@ use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::CORE_FLAG;
-use super::cores::TileClassification;
 use crate::index::layout::TileLayout;
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::radix_sort::{Bits, sort};
@@ -12,7 +11,7 @@ use crate::util::radix_sort::{Bits, sort};
 /// Replace each core's entry in `parents` by [`CORE_FLAG`] `| label`. Return the cluster count.
 pub fn assign_labels(
     layout: &TileLayout,
-    classifications: &[TileClassification],
+    has_cores: impl Fn(usize) -> bool + Sync,
     parents: &mut [u32],
 ) -> usize {
     let roots = parallel::map(
@@ -47,7 +46,7 @@ pub fn assign_labels(
     // Path compression. A parent chain ends at its first labeled entry, which is either the root or
     // an entry that this loop has already labeled.
     parallel::for_each(layout.tasks(), |tiles| {
-        for tile in tiles.filter(|&tile| !classifications[tile].cores.is_empty()) {
+        for tile in tiles.filter(|&tile| has_cores(tile)) {
             let cached_index = layout.start(tile);
             for parent in &parents[layout.range(tile)] {
                 let mut ancestor = parent.load(Relaxed);

@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::borders::LabeledCores;
+use super::exhaustive_borders::find_border_labels;
 use crate::data::attributes::RowAttributes;
+use crate::index::config::SearchStrategy;
 use crate::index::merged_rows::MergeRule;
 use crate::index::queries::QueryLabeler;
 use crate::index::{IndexOptions, SpatialIndex};
@@ -117,6 +119,19 @@ impl Predictor {
                 let mut search = Search::join(&self.index, queries);
                 if self.border == Border::Noise {
                     search = search.restrict_to_coincident();
+                }
+                if search.strategy() == SearchStrategy::Exhaustive {
+                    let labels = find_border_labels(
+                        &search,
+                        &self.cores.labels,
+                        &|_| true,
+                        self.border,
+                        progress,
+                    );
+                    for (&row, label) in queries.layout.rows.iter().zip(labels) {
+                        packed_labels[row as usize].store(label.wrapping_add(1), Relaxed);
+                    }
+                    return;
                 }
                 search.for_each_tile_range(
                     progress,

@@ -244,6 +244,8 @@ struct NearestKept<'a> {
 }
 
 impl MatchCriterion for NearestKept<'_> {
+    type Key = (u64, u32);
+
     fn get_initial_threshold(&self, query: usize) -> f64 {
         let previous = self.matches.get_match(self.query_visit_indices[query]);
         let max_distance = previous.map_or(f64::INFINITY, |(distance, _)| distance);
@@ -253,17 +255,22 @@ impl MatchCriterion for NearestKept<'_> {
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64> {
         let distance = self.search.distance;
         let is_earlier = self.kept_visit_indices[reference] < self.query_visit_indices[query];
-        is_earlier.then(|| distance.overestimate_reduced(distance.convert_level(max_distance)))
+        is_earlier.then(|| distance.include_ties(max_distance))
     }
 
-    fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>) {
-        for (reference, reduced) in matches {
-            let distance = self.search.distance.reduced_to_distance(reduced);
-            self.matches.offer_match(
-                self.query_visit_indices[query],
-                self.kept_visit_indices[reference],
-                distance,
-            );
-        }
+    fn get_key(&self, _: usize, reference: usize, reduced: f64) -> Self::Key {
+        (
+            self.search.distance.reduced_to_distance(reduced).to_bits(),
+            self.kept_visit_indices[reference],
+        )
+    }
+
+    fn accept(&self, query: usize, reference: usize, reduced: f64) {
+        let distance = self.search.distance.reduced_to_distance(reduced);
+        self.matches.offer_match(
+            self.query_visit_indices[query],
+            self.kept_visit_indices[reference],
+            distance,
+        );
     }
 }

@@ -5,7 +5,7 @@
 //! edges is below the best edge of its component. All arrays are by the finder's point index.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
@@ -14,6 +14,7 @@ use crate::Result;
 use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, parallel};
 
+use crate::util::atomic_distance::AtomicDistance;
 use crate::util::mask::LANES;
 use crate::util::sampling::sample_indices;
 use crate::util::union_find::UnionFind;
@@ -35,42 +36,13 @@ pub trait EdgeFinder: Sync {
     }
 }
 
-/// A weight that threads share. Non-negative doubles are ordered like their bits.
-#[derive(Zeroable)]
-pub struct AtomicWeight(AtomicU64);
-
-impl AtomicWeight {
-    #[inline(always)]
-    pub fn load(&self) -> f64 {
-        f64::from_bits(self.0.load(Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn store(&self, weight: f64) {
-        self.0.store(weight.to_bits(), Relaxed);
-    }
-
-    #[inline(always)]
-    fn lower_to(&self, weight: f64) {
-        if weight < self.load() {
-            self.0.fetch_min(weight.to_bits(), Relaxed);
-        }
-    }
-
-    /// Returns `true` to one of the callers that pass the current weight.
-    fn claim(&self, weight: f64) -> bool {
-        self.load() == weight
-            && self.0.compare_exchange(weight.to_bits(), u64::MAX, Relaxed, Relaxed).is_ok()
-    }
-}
-
 /// What is known of one point's outgoing edges.
 #[derive(Zeroable)]
 pub struct PointEdges {
     /// No outgoing edge is lighter. It stays valid, because merging only removes outgoing edges.
-    pub lower_bound: AtomicWeight,
+    pub lower_bound: AtomicDistance,
     /// The lightest known outgoing edge, or infinity.
-    weight: AtomicWeight,
+    weight: AtomicDistance,
     target: AtomicU32,
 }
 
@@ -94,24 +66,23 @@ pub struct Boruvka<'a> {
     /// Padded with [`LANES`] values.
     pub components: Vec<u32>,
     /// For each root, the weight of the lightest known edge that leaves its component.
-    pub best_weights: Vec<AtomicWeight>,
+    pub best_weights: Vec<AtomicDistance>,
     parents: Vec<AtomicU32>,
 }
 
 impl<'a> Boruvka<'a> {
     pub fn new(rows: &'a [u32], core_distances: &'a [f64]) -> Self {
         let point_count = rows.len();
-        let create_weight = |weight: f64| AtomicWeight(weight.to_bits().into());
         let points = buffer::from_fn(point_count, |point| PointEdges {
-            lower_bound: create_weight(core_distances[point]),
-            weight: create_weight(f64::INFINITY),
+            lower_bound: AtomicDistance::new(core_distances[point]),
+            weight: AtomicDistance::new(f64::INFINITY),
             target: 0.into(),
         });
         let components = buffer::from_fn(point_count + LANES, |point| {
             let is_core = point < point_count && core_distances[point].is_finite();
             if is_core { point as u32 } else { NO_COMPONENT }
         });
-        let best_weights = buffer::from_fn(point_count, |_| create_weight(f64::INFINITY));
+        let best_weights = buffer::from_fn(point_count, |_| AtomicDistance::new(f64::INFINITY));
         let parents = buffer::from_fn(point_count, |point| (point as u32).into());
         Self { rows, core_distances, points, components, best_weights, parents }
     }

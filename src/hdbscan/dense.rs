@@ -3,8 +3,9 @@
 use super::boruvka::Boruvka;
 use super::edge_search::DenseEdgeFinder;
 use super::neighbor_lists::NeighborLists;
-use super::{Edge, Hierarchy};
+use super::{Edge, Hierarchy, exhaustive};
 use crate::core_distances::dense::CoreDistanceSearch;
+use crate::index::config::SearchStrategy;
 use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::buffer;
@@ -17,7 +18,7 @@ use crate::{Algorithm, Dataset, Result, Runner};
 /// The most neighbors of a point that are kept for the spanning forest.
 const MAX_LIST_LEN: u64 = 32;
 /// Where a search compares nearly all pairs, longer lists save more searches than they cost.
-const MIN_QUANTIZED_RANK: u64 = 10;
+const MIN_EXHAUSTIVE_RANK: u64 = 10;
 
 impl Dataset<'_> {
     /// The DBSCAN clusters for every `eps`, from which HDBSCAN selects.
@@ -44,13 +45,16 @@ impl Dataset<'_> {
             let rank = NeighborRank { min_samples, weights: weights.as_deref() };
             let (reduced, lists) = find_core_distances(&search, rank, core_progress);
             let mut edges = buffer::collect(self.points.rows(), []);
-            let finder = DenseEdgeFinder::new(&search, self.attributes, lists.as_ref(), &reduced);
-            Boruvka::new(&search.layout().rows, &reduced).find_forest(
-                &finder,
-                forest_progress,
-                &mut edges,
-            )?;
-            drop(finder);
+            if let (SearchStrategy::Exhaustive, Some(lists)) = (search.strategy(), &lists) {
+                exhaustive::find_forest(&search, &reduced, lists, forest_progress, &mut edges);
+            } else {
+                let finder = DenseEdgeFinder::new(&search, lists.as_ref(), &reduced);
+                Boruvka::new(&search.layout().rows, &reduced).find_forest(
+                    &finder,
+                    forest_progress,
+                    &mut edges,
+                )?;
+            }
 
             let mut core_distances = buffer::from_fn(self.points.rows(), |_| f64::NAN);
             buffer::scatter(&mut core_distances, &index.points.layout.rows, |point| {
@@ -73,12 +77,12 @@ fn find_core_distances(
 ) -> (Vec<f64>, Option<NeighborLists>) {
     let layout = search.layout();
     let mut search_rank = rank;
-    if search.index.config.storage.is_quantized() && rank.weights.is_none() {
-        search_rank.min_samples = rank.min_samples.max(MIN_QUANTIZED_RANK);
+    if search.strategy() == SearchStrategy::Exhaustive && rank.weights.is_none() {
+        search_rank.min_samples = rank.min_samples.max(MIN_EXHAUSTIVE_RANK);
     }
     let list_capacity = search_rank.min_samples.min(MAX_LIST_LEN) as usize + 2;
     // An exact kernel repeats a search faster than lists are written and read.
-    let mut lists = (!search.is_exact() && knn::keeps_all_candidates(search_rank))
+    let mut lists = (!search.is_exact() && knn::keeps_all_candidates(search, search_rank))
         .then(|| NeighborLists::new(layout.rows.len(), list_capacity));
     let is_exhaustive = !rank.weights.unwrap_or_default().contains(&0.0);
     let mut reduced = buffer::zeroed(layout.rows.len() + LANES);

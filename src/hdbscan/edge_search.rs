@@ -10,16 +10,14 @@ use super::boruvka::{Boruvka, EdgeFinder, NO_COMPONENT};
 use super::neighbor_lists::NeighborLists;
 use super::reachability::compute_mutual_reachability;
 use crate::Result;
-use crate::data::attributes::RowAttributes;
-use crate::index::MAX_QUERY_ROWS;
 use crate::index::bvh::Node;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::runtime::progress::ProgressShare;
-use crate::runtime::{buffer, parallel, simd::vectorized};
+use crate::runtime::{parallel, simd::vectorized};
 use crate::search::candidates::Candidate;
-use crate::search::knn::{find_below, get_strict_threshold};
+use crate::search::thresholds::get_strict_threshold;
 use crate::search::{DistanceBounds, Search, Traversal};
-use crate::util::mask::{LANES, LaneMask};
+use crate::util::mask::{LANES, LaneMask, find_below};
 
 /// The component of a node that holds several.
 const MIXED_COMPONENTS: u32 = u32::MAX - 1;
@@ -27,7 +25,6 @@ const MIXED_COMPONENTS: u32 = u32::MAX - 1;
 /// Finds edges in the neighbor lists, then by traversing the index.
 pub struct DenseEdgeFinder<'a> {
     search: &'a Search<'a>,
-    attributes: RowAttributes<'a>,
     lists: Option<&'a NeighborLists>,
     /// By node.
     min_core_distances: Vec<f64>,
@@ -36,7 +33,6 @@ pub struct DenseEdgeFinder<'a> {
 impl<'a> DenseEdgeFinder<'a> {
     pub fn new(
         search: &'a Search,
-        attributes: RowAttributes<'a>,
         lists: Option<&'a NeighborLists>,
         core_distances: &[f64],
     ) -> Self {
@@ -47,7 +43,7 @@ impl<'a> DenseEdgeFinder<'a> {
                 .fold(f64::INFINITY, f64::min)
         };
         let min_core_distances = search.references.bvh.reduce_nodes(find_tile_minimum, f64::min);
-        Self { search, attributes, lists, min_core_distances }
+        Self { search, lists, min_core_distances }
     }
 }
 
@@ -61,8 +57,7 @@ impl EdgeFinder for DenseEdgeFinder<'_> {
                     .for_each(|point| lists.find_lightest_edge(self.search, state, point));
             });
         }
-        EdgeSearch::new(self.search, state, &self.min_core_distances)
-            .run(self.attributes, progress);
+        EdgeSearch::new(self.search, state, &self.min_core_distances).run(progress);
         Ok(())
     }
 
@@ -109,41 +104,13 @@ impl<'a> EdgeSearch<'a> {
         }
     }
 
-    fn run(&self, attributes: RowAttributes, progress: ProgressShare) {
-        let (search, index) = (self.self_join, self.self_join.index);
-        let layout = search.layout();
-        if index.config.storage.is_quantized() {
-            // Boxes prune little here and a tile costs the same for any number of lanes, so a few
-            // undecided points are packed into new tiles.
-            let undecided = (0..layout.rows.len() as u32)
-                .filter(|&point| self.state.is_undecided(point as usize));
-            let points = buffer::collect(layout.rows.len(), undecided);
-            if 2 * points.len() < layout.rows.len() {
-                for batch in points.chunks(MAX_QUERY_ROWS) {
-                    let queries =
-                        index.sort_own_rows(&buffer::gather(&layout.rows, batch), attributes);
-                    let batch_progress = progress.scale(batch.len() as f64 / points.len() as f64);
-                    let sorted_batch = queries.sort_values(batch);
-                    self.search_tiles(
-                        &Search::join(index, &queries),
-                        batch_progress,
-                        Some(&sorted_batch),
-                    );
-                }
-                return;
-            }
-        }
-        self.search_tiles(search, progress, None);
-    }
-
-    /// Unless `search` is a self-join, `points` has each query's sorted index among the references.
-    fn search_tiles(&self, search: &Search, progress: ProgressShare, points: Option<&[u32]>) {
-        let get_point = |query: usize| points.map_or(query as u32, |points| points[query]);
+    fn run(&self, progress: ProgressShare) {
+        let search = self.self_join;
         search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
             let mut distances = DistanceBounds::default();
             vectorized!(simd => for tile in tiles {
                 let range = search.layout().range(tile);
-                let points = std::array::from_fn(|lane| get_point((range.start + lane).min(range.end - 1)));
+                let points = std::array::from_fn(|lane| (range.start + lane).min(range.end - 1) as u32);
                 let lanes = search.layout().lanes(tile).filter(#[inline(always)] |lane| self.state.is_undecided(points[lane] as usize));
                 if !lanes.is_empty() {
                     traversal.set_query_tile(tile);
@@ -225,7 +192,7 @@ impl<'a> EdgeSearch<'a> {
         if slots.is_empty() {
             return improved_lanes;
         }
-        for slot in traversal.bound_distances(lanes, tile, slots, None, distances).iter() {
+        for slot in traversal.bound_distances(lanes, tile, slots, distances).iter() {
             let lower =
                 if search.is_exact() { &distances.upper[slot] } else { &distances.lower[slot] };
             let mut weights = query.bound_weights(simd, lower, core_distances[slot]);

@@ -12,6 +12,8 @@ mod dendrogram;
 mod dense;
 mod edge_search;
 mod edges;
+mod exhaustive;
+mod kruskal;
 mod labels;
 mod linkage;
 mod model;

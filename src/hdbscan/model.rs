@@ -50,6 +50,8 @@ pub struct RowMatch {
     pub is_equal: bool,
 }
 
+pub type MatchKey = (Option<u64>, u64, u32, i64);
+
 impl FittedRows {
     pub fn new(model: HdbscanModel, input_rows: &[u32]) -> Self {
         Self {
@@ -67,17 +69,18 @@ impl FittedRows {
         distance.max(core_distance).max(self.core_distances[index])
     }
 
-    /// The label of a new row with `core_distance`. An equal row decides. Otherwise the row of least
-    /// mutual reachability does, within its cluster's threshold. Of tied rows the nearest decides,
-    /// and then the first.
+    /// The match with the least key decides the label of a new row with `core_distance`: an equal
+    /// row, or else that of least mutual reachability. Ties go to the nearest, then the first.
+    pub fn get_key(&self, core_distance: f64, row: RowMatch) -> MatchKey {
+        let reachability = self.compute_reachability(core_distance, row.index, row.distance).abs();
+        // Non-negative doubles are ordered like their bits, and `None` is before all of them.
+        let reachability_bits = (!row.is_equal).then_some(reachability.to_bits());
+        (reachability_bits, row.distance.to_bits(), row.input_row, self.labels[row.index])
+    }
+
+    /// The label of the best of `matches`, if it is an equal row or within its cluster's threshold.
     pub fn choose_label(&self, core_distance: f64, matches: impl Iterator<Item = RowMatch>) -> i64 {
-        let keys = matches.map(|RowMatch { index, input_row, distance, is_equal }| {
-            let reachability = self.compute_reachability(core_distance, index, distance).abs();
-            // Non-negative doubles are ordered like their bits, and `None` is before all of them.
-            let reachability_bits = (!is_equal).then_some(reachability.to_bits());
-            (reachability_bits, distance.to_bits(), input_row, self.labels[index])
-        });
-        match keys.min() {
+        match matches.map(|row| self.get_key(core_distance, row)).min() {
             Some((None, .., label)) => label,
             Some((Some(bits), .., label @ 0..))
                 if f64::from_bits(bits) <= self.reachability_thresholds[label as usize] =>

@@ -51,18 +51,24 @@ impl NeighborLists {
         })
     }
 
+    /// The list of `point`, and a reduced distance that no point outside it is below.
+    pub fn get(&self, point: usize) -> (&[Candidate], f64) {
+        let ListHeader { len, radius } = self.headers[point];
+        (&self.candidates[point * self.capacity..][..len], radius)
+    }
+
     /// Record the lightest listed edge that leaves the component of `point`, if it beats that
     /// component's best, and raise the lower bound of `point` as far as the list proves.
     pub fn find_lightest_edge(&self, search: &Search, state: &Boruvka, point: usize) {
         if !state.is_undecided(point) {
             return;
         }
-        let (header, component) = (self.headers[point], state.components[point]);
+        let ((candidates, radius), component) = (self.get(point), state.components[point]);
         let lower_bound = state.points[point].lower_bound.load();
         let mut bound = state.get_best_weight(point);
         // The least weight that a rejected candidate may have.
-        let mut min_weight = header.radius;
-        for &candidate in &self.candidates[point * self.capacity..][..header.len] {
+        let mut min_weight = radius;
+        for &candidate in candidates {
             let target = candidate.sorted_index as usize;
             if state.components[target] == component {
                 continue;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::model::{FittedRows, HdbscanModel, RowMatch};
+use super::model::{FittedRows, HdbscanModel, MatchKey, RowMatch};
 use crate::core_distances::dense::CoreDistanceSearch;
 use crate::data::attributes::RowAttributes;
 use crate::index::merged_rows::MergeRule;
@@ -127,6 +127,15 @@ struct LeastReachability<'a> {
 }
 
 impl LeastReachability<'_> {
+    fn create_match(&self, query: usize, reference: usize, reduced: f64) -> RowMatch {
+        RowMatch {
+            index: reference,
+            input_row: self.search.references.layout.rows[reference],
+            distance: self.search.distance.reduced_to_distance(reduced),
+            is_equal: self.are_equal(query, reference, reduced),
+        }
+    }
+
     fn are_equal(&self, query: usize, reference: usize, reduced: f64) -> bool {
         let get_time = |points: &IndexedPoints, index: usize| {
             points.times.as_ref().map(|times| times.keys[index])
@@ -138,6 +147,8 @@ impl LeastReachability<'_> {
 }
 
 impl MatchCriterion for LeastReachability<'_> {
+    type Key = MatchKey;
+
     fn get_initial_threshold(&self, query: usize) -> f64 {
         // A query that is too isolated for any cluster can still equal a fitted row.
         let is_isolated = self.core_distances[query] > self.fitted.max_reachability;
@@ -162,13 +173,13 @@ impl MatchCriterion for LeastReachability<'_> {
         Some(distance.overestimate_reduced(reachability))
     }
 
-    fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>) {
-        let matches = matches.map(|(reference, reduced)| RowMatch {
-            index: reference,
-            input_row: self.search.references.layout.rows[reference],
-            distance: self.search.distance.reduced_to_distance(reduced),
-            is_equal: self.are_equal(query, reference, reduced),
-        });
+    fn get_key(&self, query: usize, reference: usize, reduced: f64) -> MatchKey {
+        self.fitted
+            .get_key(self.core_distances[query], self.create_match(query, reference, reduced))
+    }
+
+    fn accept(&self, query: usize, reference: usize, reduced: f64) {
+        let matches = std::iter::once(self.create_match(query, reference, reduced));
         let label = self.fitted.choose_label(self.core_distances[query], matches);
         self.packed_labels[self.search.layout().rows[query] as usize]
             .store((label + 1) as u32, Relaxed);

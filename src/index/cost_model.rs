@@ -1,11 +1,51 @@
-//! Estimates of what each kind of storage would cost, from the pairs of a sample of centered rows.
+//! Estimates of what each search strategy would cost, from the pairs of a sample of centered rows.
+//!
+//! The unit is the time of one column of one pair in the prefix filter: about 1/64 of a cycle.
 
 use ndarray::ArrayView2;
 
-use super::storage::quantized::{COLUMNS_PER_WORD, Quantizer};
-use crate::runtime::{parallel, simd::vectorized};
+use super::storage::prefixes::{MAX_PREFIX_CODE, PrefixPlan, SEGMENT_LEN, get_checkpoint_step};
+use super::storage::quantized::VECTOR_LEN;
+use crate::runtime::simd::vectorized;
 use crate::util::mask::LANES;
-use crate::util::sampling::find_median;
+use crate::util::sampling::{find_median, find_quantile};
+
+/// Half the square of this distance between segments of prefixes is 2^16, at which the filter wraps around.
+pub const MAX_PREFIX_DISTANCE: f32 = 362.0;
+/// The mean rounding error of two prefixes, over the square root of their length.
+const PREFIX_ERROR_PER_COLUMN: f32 = 0.66;
+
+/// Keeps scaled coordinates finite.
+const MAX_SCALE: f32 = 1e6;
+/// The cost of finding a direction and projecting onto it, over that of the projection alone.
+const PROJECTION_OVERHEAD: f32 = 2.0;
+
+/// The costs of the steps of an exhaustive search.
+#[derive(Clone, Copy)]
+pub struct CascadeCosts {
+    /// The product of the whole rows of one pair.
+    pub survivor: usize,
+    /// The products of the whole rows of all pairs of two tiles.
+    pub dense_tile: usize,
+    /// The projection of one row onto one direction.
+    projection: usize,
+}
+
+impl CascadeCosts {
+    pub fn new(column_count: usize) -> Self {
+        let projection = 9 * column_count / 4 + 80;
+        Self {
+            survivor: 8 * column_count + 1200,
+            dense_tile: projection * LANES * LANES,
+            projection,
+        }
+    }
+
+    /// The filter of two tiles on prefixes of `column_count`.
+    pub fn filter_tile(column_count: usize) -> usize {
+        (column_count + 24) * LANES * LANES
+    }
+}
 
 /// For each pair of `rows`, their distance on the first `axis_count` axes and the sum of their
 /// last values, which are error bounds.
@@ -14,12 +54,16 @@ fn measure_pairs<'a>(rows: impl Iterator<Item = &'a [f32]>, axis_count: usize) -
     let mut pairs = Vec::with_capacity(rows.len() * rows.len() / 2);
     vectorized!(_ => for (index, a) in rows.iter().enumerate() {
         for b in &rows[..index] {
-            let differences = a[..axis_count].iter().zip(*b).map(|(a, b)| a - b);
-            let square = differences.fold(0.0, |sum: f32, x| sum.algebraic_add(x * x));
+            let square = sum_squared_differences(&a[..axis_count], b);
             pairs.push((square.sqrt(), a[a.len() - 1] + b[b.len() - 1]));
         }
     });
     pairs
+}
+
+#[inline(always)]
+fn sum_squared_differences(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).fold(0.0, |sum: f32, (a, b)| sum.algebraic_add((a - b) * (a - b)))
 }
 
 fn iter_rows(matrix: ArrayView2<'_, f32>) -> impl Iterator<Item = &[f32]> {
@@ -42,52 +86,180 @@ pub fn is_f32_too_coarse(centered: ArrayView2<f32>, radius: f32) -> bool {
     pairs.iter().filter(|&&(distance, error_bound)| distance < 16.0 * error_bound).count() > 1
 }
 
-/// A quantizer, if `i8` products and the pairs that they leave undecided cost less than `f32` sums,
-/// and whether boxes around the `projected` rows are worth testing.
-pub fn plan_quantization(
-    centered: ArrayView2<f32>,
-    projected: ArrayView2<f32>,
-    radius: Option<f32>,
-) -> Option<(Quantizer, bool)> {
-    let mut quantizer = Quantizer::new(centered);
-    let mut rows = quantizer.bound_errors(centered);
-    let pairs = measure_pairs(iter_rows(rows.view()), centered.ncols() - 1);
-    // The nearest neighbors in the full data are no farther apart than those in the sample.
-    let max_radius = radius.unwrap_or_else(|| {
-        let mut distances: Vec<f32> = pairs.iter().map(|pair| pair.0).collect();
-        *distances.select_nth_unstable_by(3, f32::total_cmp).1
-    });
-    let undecided_count = pairs.iter().filter(|pair| (pair.0 - max_radius).abs() <= pair.1).count();
-    // A box reaches about twice as far as a point.
-    let projected_pairs = measure_pairs(iter_rows(projected), 8);
-    let unpruned_count = projected_pairs.iter().filter(|pair| pair.0 <= 2.0 * max_radius).count();
-    // At a radius near the rounding error, `f32` sums end after a few axes.
-    let typical_error = find_median(pairs.iter().map(|pair| pair.1.into())) as f32;
-    if 4.0 * typical_error >= max_radius || 10 * undecided_count > unpruned_count {
-        return None;
-    }
-    if let Some(radius) = radius {
-        quantizer.dominant_columns.iter().for_each(|&column| rows.column_mut(column).fill(0.0));
-        quantizer.prefix_word_count = choose_prefix_word_count(rows.view(), radius);
-    }
-    Some((quantizer, 10 * unpruned_count < 9 * pairs.len()))
+/// The pairs of a sample of centered rows, and the radius that a search of all rows would have.
+pub struct PairSample {
+    pairs: Vec<(f32, f32)>,
+    column_count: usize,
+    radius: f32,
+    /// The share of the pairs within `radius` that a search needs, once its thresholds have shrunk.
+    final_share: f32,
 }
 
-/// After how many words of a row a test of the partial distances saves the most time, or 0.
-fn choose_prefix_word_count(rows: ArrayView2<f32>, radius: f32) -> usize {
-    /// The cost of the test, in words.
-    const TEST_COST: f64 = 5.0;
-    const STEP_COUNT: usize = 8;
-    let word_count = (rows.ncols() - 1) / COLUMNS_PER_WORD;
-    let step = word_count.div_ceil(STEP_COUNT);
-    let prefix_lens = (step..word_count).step_by(step).take_while(|&len| 4 * len <= 3 * word_count);
-    let costs = parallel::map(prefix_lens, |prefix_len| {
-        let pairs = measure_pairs(iter_rows(rows), prefix_len * COLUMNS_PER_WORD);
-        let passing_count = pairs.iter().filter(|pair| pair.0 <= radius + pair.1).count();
-        let pair_share = (passing_count as f64 + 0.5) / pairs.len() as f64;
-        let tile_share = 1.0 - (1.0 - pair_share).max(0.0).powi((LANES * LANES) as i32);
-        (prefix_len as f64 + TEST_COST + tile_share * (word_count - prefix_len) as f64, prefix_len)
-    });
-    let useful = costs.into_iter().filter(|&(cost, _)| cost < 0.9 * word_count as f64);
-    useful.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, prefix_len)| prefix_len)
+impl PairSample {
+    /// A search within `radius`, or without one for the nearest `neighbor_share` of all rows.
+    pub fn new(centered: ArrayView2<f32>, radius: Option<f32>, neighbor_share: f32) -> Self {
+        let (row_count, column_count) = (centered.nrows(), centered.ncols() - 1);
+        let pairs = measure_pairs(iter_rows(centered), column_count);
+        if let Some(radius) = radius {
+            return Self { pairs, column_count, radius, final_share: 1.0 };
+        }
+        let get_distance = |a: usize, b: usize| pairs[a.max(b) * (a.max(b) - 1) / 2 + a.min(b)].0;
+        let radii = (0..row_count).map(|row| {
+            let others = (0..row_count).filter(|&other| other != row);
+            find_quantile(
+                others.map(|other| get_distance(row, other).into()),
+                neighbor_share.into(),
+            )
+        });
+        let radius = find_quantile(radii, 0.6) as f32;
+        Self {
+            column_count,
+            radius,
+            final_share: (neighbor_share * row_count as f32).min(1.0),
+            pairs,
+        }
+    }
+
+    /// The mean cost of a pair in a pruned search, given the rows along their principal directions.
+    pub fn estimate_pruned_cost(&self, projected: ArrayView2<f32>) -> f32 {
+        // A box reaches about twice as far as a point.
+        let pairs = measure_pairs(iter_rows(projected), 8.min(projected.ncols() - 1));
+        let unpruned_count = pairs.iter().filter(|pair| pair.0 <= 2.0 * self.radius).count();
+        let share = (unpruned_count as f32 + 0.5) / pairs.len() as f32 * self.final_share.sqrt();
+        share * (16 * self.column_count + 200) as f32
+    }
+
+    /// The mean cost of a pair in verifying those that whole rows in `i16` leave undecided.
+    pub fn estimate_verification_cost(&self) -> f32 {
+        // An error bound of centering is one `f32::EPSILON` of the norm.
+        let is_undecided = |&&(distance, error_bound): &&(f32, f32)| {
+            let norm_sum = error_bound / f32::EPSILON;
+            let error =
+                4e-5 * norm_sum + 3e-7 * norm_sum * norm_sum / distance.max(5e-4 * norm_sum);
+            (distance - self.radius).abs() <= error
+        };
+        let share = self.pairs.iter().filter(is_undecided).count() as f32 / self.pairs.len() as f32;
+        share * self.final_share * (64 * self.column_count) as f32
+    }
+}
+
+/// Finds the cheapest length of a prefix, from ever more of a sample's coordinates.
+pub struct PrefixPlanner<'a> {
+    sample: &'a PairSample,
+    is_projected: bool,
+    /// The mean cost, for each pair, of computing one more coordinate of the rows.
+    encoding_cost: f32,
+    pub column_count: usize,
+    /// For each pair, its squared distance so far, and that before the current segment.
+    squares: Vec<f32>,
+    previous_squares: Vec<f32>,
+    /// For each row, about its largest coordinate.
+    magnitudes: Vec<f32>,
+    scale: f32,
+    /// The least mean cost of a pair so far, with its length and scale.
+    best: (f32, usize, f32),
+}
+
+impl<'a> PrefixPlanner<'a> {
+    pub fn new(sample: &'a PairSample, is_projected: bool, pairs_per_row: f32) -> Self {
+        let projection_cost = CascadeCosts::new(sample.column_count).projection as f32;
+        Self {
+            sample,
+            is_projected,
+            encoding_cost: if is_projected {
+                PROJECTION_OVERHEAD * projection_cost / pairs_per_row
+            } else {
+                0.0
+            },
+            column_count: 0,
+            squares: vec![0.0; sample.pairs.len()],
+            previous_squares: vec![0.0; sample.pairs.len()],
+            magnitudes: Vec::new(),
+            scale: MAX_SCALE,
+            best: (f32::INFINITY, VECTOR_LEN, 1.0),
+        }
+    }
+
+    /// The mean cost of a pair under [`Self::get_plan`].
+    pub fn get_cost(&self) -> f32 {
+        self.best.0
+    }
+
+    pub fn get_plan(&self) -> PrefixPlan {
+        let (_, len, scale) = self.best;
+        let step = get_checkpoint_step(len);
+        PrefixPlan {
+            step,
+            checkpoint_count: len.div_ceil(step),
+            scale,
+            is_projected: self.is_projected,
+        }
+    }
+
+    /// Whether a prefix with `extra_count` more columns could cost less than `max_cost`.
+    pub fn may_improve(&self, extra_count: usize, max_cost: f32) -> bool {
+        self.column_count < self.sample.column_count
+            && self.get_filter_cost(self.column_count + extra_count) < max_cost.min(self.best.0)
+    }
+
+    /// The mean squared distance of a pair along the coordinates so far.
+    pub fn get_mean_square(&self) -> f32 {
+        self.squares.iter().sum::<f32>() / self.squares.len() as f32
+    }
+
+    fn get_filter_cost(&self, len: usize) -> f32 {
+        (CascadeCosts::filter_tile(len) / (LANES * LANES)) as f32 + len as f32 * self.encoding_cost
+    }
+
+    /// Append the sample's next `coordinates`, which lie within one segment.
+    pub fn extend(&mut self, coordinates: ArrayView2<f32>) {
+        let rows: Vec<&[f32]> = iter_rows(coordinates).collect();
+        let mut outputs = self.squares.iter_mut();
+        vectorized!(_ => for (index, a) in rows.iter().enumerate() {
+            for (b, square) in rows[..index].iter().zip(&mut outputs) {
+                *square += sum_squared_differences(a, b);
+            }
+        });
+        self.magnitudes.resize(rows.len(), 0.0);
+        for (magnitude, row) in self.magnitudes.iter_mut().zip(&rows) {
+            *magnitude = estimate_max_code(row, self.column_count == 0).max(*magnitude);
+        }
+        self.column_count += coordinates.ncols();
+        self.scale = self.scale.min(self.choose_scale());
+        if self.column_count.is_multiple_of(SEGMENT_LEN) {
+            self.previous_squares.copy_from_slice(&self.squares);
+        }
+
+        let (len, costs) = (
+            self.column_count.next_multiple_of(VECTOR_LEN),
+            CascadeCosts::new(self.sample.column_count),
+        );
+        let radius =
+            self.sample.radius + PREFIX_ERROR_PER_COLUMN * (len as f32).sqrt() / self.scale;
+        let survivor_count =
+            self.squares.iter().filter(|&&square| square <= radius * radius).count();
+        let share = survivor_count as f32 / self.squares.len() as f32;
+        let cost = self.get_filter_cost(len)
+            + (share * costs.survivor as f32).min(costs.projection as f32);
+        if cost < self.best.0 {
+            self.best = (cost, len, self.scale);
+        }
+    }
+
+    /// The largest scale at which few distances in the segment wrap around, and few rows are clamped.
+    fn choose_scale(&self) -> f32 {
+        let pairs =
+            self.squares.iter().zip(&self.previous_squares).step_by(self.squares.len() / 256 + 1);
+        let max_square = find_quantile(pairs.map(|(a, b)| (a - b).into()), 0.98);
+        let max_magnitude = find_quantile(self.magnitudes.iter().map(|&value| value.into()), 0.9);
+        let scale = MAX_PREFIX_DISTANCE / (1.1 * max_square.sqrt() as f32);
+        scale.min(f32::from(MAX_PREFIX_CODE) / max_magnitude as f32).max(MAX_SCALE.recip())
+    }
+}
+
+/// About the largest magnitude among `values`. The first columns of a prefix are mixed.
+fn estimate_max_code(values: &[f32], is_first: bool) -> f32 {
+    let (mixed, others) = values.split_at(if is_first { VECTOR_LEN.min(values.len()) } else { 0 });
+    let mixed_norm = mixed.iter().map(|value| value * value).sum::<f32>().sqrt();
+    others.iter().fold(mixed_norm / 2.0, |max, value| value.abs().max(max))
 }

@@ -93,6 +93,12 @@ impl TileLayout {
         }
     }
 
+    /// The sorted indices that are `is_included`.
+    pub fn list_points(&self, is_included: impl Fn(usize) -> bool) -> Vec<u32> {
+        let points = (0..self.rows.len() as u32).filter(|&point| is_included(point as usize));
+        buffer::collect(self.rows.len(), points)
+    }
+
     /// The tile that contains `sorted_index`.
     pub fn find_tile(&self, sorted_index: usize) -> usize {
         self.starts.partition_point(|&start| start as usize <= sorted_index) - 1

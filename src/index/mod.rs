@@ -4,7 +4,7 @@
 
 pub mod bvh;
 pub mod config;
-mod cost_model;
+pub mod cost_model;
 mod equal_rows;
 pub mod grid;
 pub mod groups;
@@ -16,6 +16,7 @@ pub mod points;
 pub mod queries;
 pub mod sparse_rows;
 pub mod storage;
+mod storage_selector;
 pub mod time;
 
 use self::config::{IndexConfig, has_exact_filter};
@@ -117,14 +118,6 @@ impl<'a> SpatialIndex<'a> {
         let zero_rows = ZeroRows::choose(&embedded, attributes, &self.predicate, false);
         let partition = partition_rows(&embedded, attributes, zero_rows, None, self.slabs.as_ref());
         IndexedPoints::new(embedded, attributes.times, &partition, &self.config, zero_rows)
-    }
-
-    /// [`Self::sort_queries`] for some `rows` of this index, which was built with `attributes`.
-    pub fn sort_own_rows(&self, rows: &[u32], attributes: RowAttributes) -> IndexedPoints<'_> {
-        self.sort_queries(
-            self.points.embedded.select(rows),
-            attributes.select(rows).as_attributes(),
-        )
     }
 
     /// The groups of `points` that may hold a neighbor of a point in the one at `group_index`.

@@ -4,13 +4,16 @@ use bytemuck::Zeroable;
 
 use super::ZeroRows;
 use super::bvh::Bvh;
-use super::config::{IndexConfig, IndexKind, StorageKind};
+use super::config::{IndexConfig, IndexKind};
 use super::grid::CellSpan;
 use super::groups::GroupPartition;
 use super::kd_tree;
 use super::layout::TileLayout;
-use super::storage::quantized::QuantizedTiles;
-use super::storage::tiles::{TileShape, TileStorage};
+use super::storage::StorageKind;
+use super::storage::prefixes::PrefixTiles;
+use super::storage::projected_box::BOX_AXES;
+use super::storage::quantized::QuantizedRows;
+use super::storage::tiles::TileStorage;
 use super::time::SortedTimes;
 use crate::data::points::Points;
 use crate::data::times::Times;
@@ -24,8 +27,9 @@ pub struct IndexedPoints<'a> {
     pub bvh: Bvh,
     /// Floating-point coordinates and boxes.
     pub storage: TileStorage,
-    /// Empty unless the storage kind is [`StorageKind::Quantized`].
-    pub quantized: QuantizedTiles,
+    /// These two are empty unless the storage kind is [`StorageKind::Quantized`].
+    pub quantized: QuantizedRows,
+    pub prefixes: PrefixTiles,
     /// Each tile's cells. Empty unless the index kind is [`IndexKind::Grid`].
     pub cells: Vec<CellSpan>,
     /// Each tile's zero rows under cosine. Empty if no zero row shares a group with another row.
@@ -43,14 +47,24 @@ impl<'a> IndexedPoints<'a> {
         zero_rows: ZeroRows,
     ) -> Self {
         let shape = config.storage.get_tile_shape(embedded.columns());
-        let projected = config.storage.project(&embedded);
-        let (sort_coordinates, sort_axis_count) = match &projected {
-            Some(points) => (points, TileShape::projected(points.columns() - 1).box_axis_count),
-            None => (&embedded.points, embedded.columns()),
-        };
         let mut storage = match config.storage {
             StorageKind::Exact => TileStorage::allocate::<f64>(shape, embedded.rows()),
             _ => TileStorage::allocate::<f32>(shape, embedded.rows()),
+        };
+        let (mut quantized, mut prefixes) = (QuantizedRows::default(), PrefixTiles::default());
+        let mut projected = config.storage.project(&embedded);
+        if let StorageKind::Quantized { transform, encoder } = &config.storage {
+            quantized = QuantizedRows::new(
+                embedded.rows(),
+                embedded.columns(),
+                #[inline(always)]
+                |row, out| transform.center_row(&embedded, row, out),
+            );
+            projected = Some(encoder.compute_box_coordinates(&quantized));
+        }
+        let (sort_coordinates, sort_axis_count) = match &projected {
+            Some(points) => (points, BOX_AXES.min(embedded.columns())),
+            None => (&embedded.points, embedded.columns()),
         };
         let scratch = storage.get_sort_scratch();
         let (layout, bvh, cells) =
@@ -70,17 +84,14 @@ impl<'a> IndexedPoints<'a> {
                 };
                 storage.fill::<f32>(&layout, &bvh, &embedded.points, Some(&center_block));
             }
-            StorageKind::Rotated { .. } | StorageKind::Quantized { .. } => {
+            StorageKind::Rotated { .. } => {
                 storage.fill::<f32>(&layout, &bvh, sort_coordinates, None);
+            }
+            StorageKind::Quantized { encoder, .. } => {
+                prefixes = encoder.encode(&quantized, sort_coordinates, &layout.rows);
             }
         }
         drop(projected);
-        let quantized = match &config.storage {
-            StorageKind::Quantized { transform, quantizer, .. } => {
-                quantizer.quantize_tiles(transform, &embedded, &layout)
-            }
-            _ => QuantizedTiles::default(),
-        };
 
         let has_zero_lanes = zero_rows == ZeroRows::Include && embedded.has_zero_rows();
         let zero_lanes = buffer::from_fn(if has_zero_lanes { layout.len() } else { 0 }, |tile| {
@@ -88,7 +99,7 @@ impl<'a> IndexedPoints<'a> {
             layout.lanes(tile).filter(|lane| embedded.is_zero_row(rows[lane] as usize))
         });
         let times = times.map(|times| SortedTimes::new(times, &layout, &bvh));
-        Self { embedded, layout, bvh, storage, quantized, cells, zero_lanes, times }
+        Self { embedded, layout, bvh, storage, quantized, prefixes, cells, zero_lanes, times }
     }
 
     /// The input rows of the points of `tile`.

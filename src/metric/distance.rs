@@ -124,6 +124,12 @@ impl ExactDistance {
         reduced * (1.0 + 1e-12) + 1e-320
     }
 
+    /// A cheap value that is at least every reduced distance that converts to the same as `reduced`.
+    #[inline]
+    pub fn include_ties(self, reduced: f64) -> f64 {
+        self.overestimate_reduced(self.convert_level(reduced))
+    }
+
     /// The largest reduced distance that converts to the same distance as `reduced`.
     pub fn find_max_equivalent_reduced(self, reduced: f64) -> f64 {
         const USUAL_ULPS: u64 = 4;

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
-pub use super::fallible::{collect, collect_exact, ensure_available, push, reserve, zeroed};
+pub use super::fallible::{
+    collect, collect_all, collect_exact, ensure_available, push, reserve, zeroed,
+};
 use super::parallel;
 
 /// `value(i)` for each `i` below `len`, computed in parallel.

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fearless_simd::Simd;
 
-use super::blocking::MAX_BLOCK_TILES;
 use super::tile_lists::{ListPart, TileLists};
 use super::{Search, TileComparison, TileScope, Traversal, Visit};
 use crate::index::bvh::Node;
@@ -24,32 +23,16 @@ pub struct TileEdge {
     pub slots: LaneMask,
 }
 
-/// Decides which neighbors an adjacency records.
-pub trait EdgeFinder: Sync {
+impl TileEdge {
     /// The edge between the query tile and `other`. Only `lanes` can have a neighbor there.
-    fn find_edge<S: Simd>(
-        &self,
-        simd: S,
-        traversal: &Traversal,
-        other: usize,
-        lanes: LaneMask,
-        masks: &mut TileComparison,
-    ) -> TileEdge;
-}
-
-/// Records every pair of neighbors.
-pub struct AllNeighbors;
-
-impl EdgeFinder for AllNeighbors {
     #[inline(always)]
-    fn find_edge<S: Simd>(
-        &self,
+    fn find<S: Simd>(
         simd: S,
         traversal: &Traversal,
         other: usize,
         lanes: LaneMask,
         masks: &mut TileComparison,
-    ) -> TileEdge {
+    ) -> Self {
         traversal.compare(lanes, other, traversal.get_slots(other), masks);
         let mut slots = masks.certain.find_paired_slots(simd, LaneMask::ALL);
         for lane in masks.uncertain_lanes.iter() {
@@ -61,7 +44,7 @@ impl EdgeFinder for AllNeighbors {
                 }
             }
         }
-        TileEdge { other: other as u32, lanes: masks.certain.find_paired_lanes(simd, slots), slots }
+        Self { other: other as u32, lanes: masks.certain.find_paired_lanes(simd, slots), slots }
     }
 }
 
@@ -72,35 +55,29 @@ pub struct TileAdjacency {
 }
 
 impl TileAdjacency {
-    /// The edges that `finder` records, unless a tile has more than `max_mean_degree` on average.
-    pub fn build(
-        search: &Search,
-        finder: &impl EdgeFinder,
-        max_mean_degree: usize,
-        progress: ProgressShare,
-    ) -> Option<Self> {
+    /// All edges, unless a tile has more than `max_mean_degree` on average.
+    pub fn build(search: &Search, max_mean_degree: usize, progress: ProgressShare) -> Option<Self> {
         let tile_count = search.layout().len();
         let (max_edge_count, edge_count) = (tile_count * max_mean_degree / 2, AtomicUsize::new(0));
         let mut parts: Vec<_> = search.layout().tasks().map(|_| ListPart::default()).collect();
         search.for_each_tile_range(progress, &mut parts, |traversal, tiles, shared_part| {
             let mut part = ListPart::default();
             let mut masks = TileComparison::default();
-            let mut found: [Vec<TileEdge>; MAX_BLOCK_TILES] = Default::default();
-            vectorized!(simd => for block in search.split_into_blocks(tiles.clone()) {
+            let mut found = Vec::new();
+            vectorized!(simd => for tile in tiles {
                 if edge_count.load(Relaxed) > max_edge_count {
                     break;
                 }
-                traversal.for_each_preceding_tile(block.clone(), #[inline(always)] |traversal, other, lanes| {
-                    let edge = finder.find_edge(simd, traversal, other, lanes, &mut masks);
+                traversal.set_query_tile(tile);
+                traversal.start(traversal.get_slots(tile), TileScope::Preceding);
+                while let Some((other, lanes)) = traversal.next_tile(|_| LaneMask::ALL) {
+                    let edge = TileEdge::find(simd, traversal, other, lanes, &mut masks);
                     // Pushing and truncating avoids an unpredictable branch.
-                    let found = &mut found[traversal.query_tile() - block.start];
-                    buffer::push(found, edge);
+                    buffer::push(&mut found, edge);
                     found.truncate(found.len() - usize::from(edge.lanes.is_empty()));
-                });
-                for found in &mut found[..block.len()] {
-                    edge_count.fetch_add(found.len(), Relaxed);
-                    part.push_list(found.drain(..));
                 }
+                edge_count.fetch_add(found.len(), Relaxed);
+                part.push_list(found.drain(..));
             });
             *shared_part = part.shrink();
         });
@@ -159,7 +136,7 @@ impl TraversalCost {
             vectorized!(simd => while cost.degree <= max_degree
                 && let Some((other, near_lanes)) = traversal.next_tile(|_| LaneMask::ALL)
             {
-                let edge = AllNeighbors.find_edge(simd, &traversal, other, near_lanes, &mut masks);
+                let edge = TileEdge::find(simd, &traversal, other, near_lanes, &mut masks);
                 let is_short = |lane: usize| f64::from(counts[lane]) < required_neighbor_count;
                 cost.until_cores_known += usize::from(lanes.iter().any(is_short));
                 cost.total += 1;

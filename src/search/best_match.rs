@@ -1,80 +1,185 @@
 //! The search for each query's best indexed point, by a criterion that grows with distance and
 //! whose ties the caller breaks.
 
+use std::sync::Mutex;
+
 use super::candidates::Candidate;
-use super::knn::find_below;
+use super::exhaustive::{BoundedPair, PairScan, PairVisitor};
 use super::{DistanceBounds, Search};
+use crate::index::config::SearchStrategy;
+use crate::runtime::parallel::{self, lock};
 use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
-use crate::util::mask::LANES;
+use crate::util::atomic_distance::AtomicDistance;
+use crate::util::mask::{LANES, find_below};
+
+/// More candidates than this are ties, which are decided at once to keep the memory linear.
+const MAX_CANDIDATES: usize = 32;
 
 /// Queries and references are given by sorted index, and distances are reduced.
 pub trait MatchCriterion: Sync {
-    /// The greatest distance of a useful match for `query`.
+    type Key: Ord;
+
+    /// The greatest distance of a useful match for `query`. If it is negative, `query` is skipped.
     fn get_initial_threshold(&self, query: usize) -> f64;
     /// The greatest distance of a match as good as `reference`, which is at most `max_distance`
     /// away. `None` if `reference` is not eligible.
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64>;
-    /// Choose among `matches`: each eligible reference within the final threshold, and its distance.
-    fn choose(&self, query: usize, matches: impl Iterator<Item = (usize, f64)>);
+    /// The best match has the least key.
+    fn get_key(&self, query: usize, reference: usize, reduced: f64) -> Self::Key;
+    /// Receive the best match of a query that has one.
+    fn accept(&self, query: usize, reference: usize, reduced: f64);
 }
 
-/// Let `criterion` choose a match for every query of `search`.
+/// Pass the best match of every query of `search` to `criterion`.
 pub fn find_best_matches(
     search: &Search,
     criterion: &impl MatchCriterion,
     progress: ProgressShare,
 ) {
-    search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
-        let mut distances = DistanceBounds::default();
-        let mut candidates: [Vec<Candidate>; LANES] = Default::default();
-        vectorized!(simd => for tile in tiles {
-            let (start, lanes) = (search.layout().start(tile), search.layout().lanes(tile));
-            let mut thresholds = [-1.0; LANES];
-            lanes.iter().for_each(|lane| thresholds[lane] = criterion.get_initial_threshold(start + lane));
-            traversal.set_query_tile(tile);
-            traversal.set_thresholds(&thresholds);
-            traversal.start_with_query_tile(lanes);
-            while let Some((other, near_lanes)) = traversal.next_nearest_tile(|_| lanes) {
-                let found = traversal.bound_distances(near_lanes, other, traversal.get_slots(other), None, &mut distances);
-                for slot in found.iter() {
-                    let upper = &distances.upper[slot];
-                    let lower = if search.is_exact() { upper } else { &distances.lower[slot] };
-                    let reference = search.references.layout.start(other) + slot;
-                    for lane in (near_lanes - find_below(simd, &thresholds, lower)).filter(|lane| lower[lane].is_finite()).iter() {
-                        if let Some(threshold) = criterion.get_threshold(start + lane, reference, upper[lane]) {
-                            thresholds[lane] = thresholds[lane].min(threshold);
-                            let sorted_index = reference as u32;
-                            buffer::push(&mut candidates[lane], Candidate { lower: lower[lane], upper: upper[lane], sorted_index });
-                        }
-                    }
-                }
-                if !found.is_empty() {
-                    traversal.set_thresholds(&thresholds);
-                }
-            }
-            for lane in lanes.iter() {
-                choose_match(search, criterion, (start + lane, thresholds[lane]), &mut candidates[lane]);
-            }
-        });
-    });
+    let matcher = Matcher { search, criterion };
+    match search.strategy() {
+        SearchStrategy::Pruned => matcher.traverse(progress),
+        SearchStrategy::Exhaustive => matcher.scan(progress),
+    }
 }
 
-fn choose_match(
-    search: &Search,
-    criterion: &impl MatchCriterion,
-    (query, threshold): (usize, f64),
-    candidates: &mut Vec<Candidate>,
-) {
-    let matches =
-        candidates.drain(..).filter(|candidate| candidate.lower <= threshold).map(|candidate| {
-            let reference = candidate.sorted_index as usize;
-            let (a, b) = search.get_rows(query, reference);
-            let is_known = candidate.lower == candidate.upper;
-            (
-                reference,
-                if is_known { candidate.lower } else { search.distance.compute_reduced(a, b) },
-            )
+struct Matcher<'a, C> {
+    search: &'a Search<'a>,
+    criterion: &'a C,
+}
+
+impl<C: MatchCriterion> Matcher<'_, C> {
+    fn traverse(&self, progress: ProgressShare) {
+        let search = self.search;
+        search.for_each_tile_range(progress, std::iter::repeat(()), |traversal, tiles, ()| {
+            let mut distances = DistanceBounds::default();
+            let mut candidates: [Vec<Candidate>; LANES] = Default::default();
+            vectorized!(simd => for tile in tiles {
+                let (start, lanes) = (search.layout().start(tile), search.layout().lanes(tile));
+                let mut thresholds = [-1.0; LANES];
+                for lane in lanes.iter() {
+                    thresholds[lane] = self.criterion.get_initial_threshold(start + lane);
+                }
+                traversal.set_query_tile(tile);
+                traversal.set_thresholds(&thresholds);
+                traversal.start_with_query_tile(lanes);
+                while let Some((other, near_lanes)) = traversal.next_nearest_tile(|_| lanes) {
+                    let slots = traversal.get_slots(other);
+                    let found = traversal.bound_distances(near_lanes, other, slots, &mut distances);
+                    for slot in found.iter() {
+                        let upper = &distances.upper[slot];
+                        let lower = if search.is_exact() { upper } else { &distances.lower[slot] };
+                        let sorted_index = (search.references.layout.start(other) + slot) as u32;
+                        for lane in (near_lanes - find_below(simd, &thresholds, lower)).iter() {
+                            let candidate = Candidate { lower: lower[lane], upper: upper[lane], sorted_index };
+                            self.offer(start + lane, candidate, &mut thresholds[lane], &mut candidates[lane]);
+                        }
+                    }
+                    if !found.is_empty() {
+                        traversal.set_thresholds(&thresholds);
+                    }
+                }
+                for lane in lanes.iter() {
+                    self.finish(start + lane, thresholds[lane], &mut candidates[lane]);
+                }
+            });
         });
-    criterion.choose(query, matches.filter(|&(_, reduced)| reduced <= threshold));
+    }
+
+    fn scan(&self, progress: ProgressShare) {
+        let layout = self.search.layout();
+        let initial =
+            buffer::from_fn(layout.rows.len(), |query| self.criterion.get_initial_threshold(query));
+        let queries = layout.list_points(|query| initial[query] >= 0.0);
+        let scan = MatchScan {
+            matcher: self,
+            thresholds: buffer::from_fn(initial.len(), |query| {
+                AtomicDistance::new(initial[query].max(0.0))
+            }),
+            candidates: buffer::collect_exact(initial.iter().map(|_| Mutex::default())),
+        };
+        let references = self.search.references.layout.list_points(|_| true);
+        PairScan::rectangle(self.search, &queries, &references, progress).run(&scan);
+        parallel::for_each(layout.tasks(), |tiles| {
+            for query in layout.span(tiles) {
+                self.finish(
+                    query,
+                    scan.thresholds[query].load(),
+                    &mut lock(&scan.candidates[query]),
+                );
+            }
+        });
+    }
+
+    /// Add `candidate`, which may be within `threshold`, and lower that as far as it proves.
+    #[inline(always)]
+    fn offer(
+        &self,
+        query: usize,
+        candidate: Candidate,
+        threshold: &mut f64,
+        candidates: &mut Vec<Candidate>,
+    ) {
+        let reference = candidate.sorted_index as usize;
+        if candidate.lower.is_finite()
+            && let Some(new_threshold) =
+                self.criterion.get_threshold(query, reference, candidate.upper)
+        {
+            *threshold = threshold.min(new_threshold);
+            buffer::push(candidates, candidate);
+            if candidates.len() > MAX_CANDIDATES {
+                let best = self.take_best(query, *threshold, candidates);
+                candidates.extend(best);
+            }
+        }
+    }
+
+    fn finish(&self, query: usize, threshold: f64, candidates: &mut Vec<Candidate>) {
+        if let Some(best) = self.take_best(query, threshold, candidates) {
+            self.criterion.accept(query, best.sorted_index as usize, best.lower);
+        }
+    }
+
+    /// Empty `candidates`, and return the best within `threshold`, with its exact distance.
+    fn take_best(
+        &self,
+        query: usize,
+        threshold: f64,
+        candidates: &mut Vec<Candidate>,
+    ) -> Option<Candidate> {
+        (candidates.drain(..).filter(|candidate| candidate.lower <= threshold))
+            .map(|candidate| candidate.resolve(self.search, query))
+            .filter(|candidate| candidate.lower <= threshold)
+            .min_by_key(|best| {
+                self.criterion.get_key(query, best.sorted_index as usize, best.lower)
+            })
+    }
+}
+
+/// The state of all queries during an exhaustive search.
+struct MatchScan<'a, C> {
+    matcher: &'a Matcher<'a, C>,
+    thresholds: Vec<AtomicDistance>,
+    candidates: Vec<Mutex<Vec<Candidate>>>,
+}
+
+impl<C: MatchCriterion> PairVisitor for MatchScan<'_, C> {
+    fn get_threshold(&self, query: usize) -> f64 {
+        self.thresholds[query].load()
+    }
+
+    fn visit(&self, pairs: &[BoundedPair]) {
+        for &BoundedPair { query, reference, lower, upper } in pairs {
+            let (query, candidate) =
+                (query as usize, Candidate { lower, upper, sorted_index: reference });
+            let mut threshold = self.thresholds[query].load();
+            if lower <= threshold {
+                let mut candidates = lock(&self.candidates[query]);
+                candidates.retain(|candidate| candidate.lower <= threshold);
+                self.matcher.offer(query, candidate, &mut threshold, &mut candidates);
+                self.thresholds[query].lower_to(threshold);
+            }
+        }
+    }
 }

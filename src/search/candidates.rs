@@ -27,6 +27,30 @@ pub struct Candidate {
     pub sorted_index: u32,
 }
 
+impl Candidate {
+    /// The same candidate with its exact distance from the point at the sorted index `query`.
+    pub fn resolve(self, search: &Search, query: usize) -> Self {
+        if self.lower == self.upper {
+            return self;
+        }
+        let (a, b) = search.get_rows(query, self.sorted_index as usize);
+        let reduced = search.distance.compute_reduced(a, b);
+        Self { lower: reduced, upper: reduced, ..self }
+    }
+
+    /// Tighten bounds that include 0. They could never lower a threshold below near-equal rows.
+    pub fn refine_near_zero(&mut self, search: &Search, query: usize) {
+        if self.lower == 0.0 && self.upper > 0.0 {
+            let (a, b) = search.get_rows(query, self.sorted_index as usize);
+            let (lower, upper) = search.distance.bound_reduced(a, b, self.upper);
+            (self.lower, self.upper) = (lower, upper.min(self.upper));
+            if lower == 0.0 {
+                *self = self.resolve(search, query);
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct CandidateList {
     pub candidates: Vec<Candidate>,
@@ -75,6 +99,11 @@ impl CandidateList {
         }
         self.compaction_len = MIN_COMPACTION_LEN.max(2 * self.candidates.len());
         bound
+    }
+
+    /// Make the next compaction due after few candidates, where each costs more than a compaction.
+    pub fn compact_sooner(&mut self) {
+        self.compaction_len = self.candidates.len() + self.candidates.len() / 4 + 2;
     }
 
     /// Returns the upper bound at `rank`.

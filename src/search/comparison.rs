@@ -6,7 +6,7 @@ use fearless_simd::{prelude::*, u16x16};
 use super::{DistanceBounds, TileComparison, Traversal};
 use crate::index::bvh::Node;
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
-use crate::util::mask::{LANES, LaneMask, PairMask};
+use crate::util::mask::{LaneMask, PairMask};
 
 impl Traversal<'_> {
     /// Lanes that have every point of `node` as a neighbor. It may miss some.
@@ -93,17 +93,16 @@ impl Traversal<'_> {
     }
 
     /// Bound the distances from every lane to each of `slots` that may be within the threshold of
-    /// one of `lanes`, or within its own of `slot_thresholds`. Returns those slots.
+    /// one of `lanes`. Returns those slots.
     #[inline(always)]
     pub fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,
         slots: LaneMask,
-        slot_thresholds: Option<&[f64; LANES]>,
         out: &mut DistanceBounds,
     ) -> LaneMask {
-        let found = self.kernel.bound_distances(lanes, tile, slots, slot_thresholds, out);
+        let found = self.kernel.bound_distances(lanes, tile, slots, out);
         if self.has_zero_rows() {
             self.for_each_zero_pair(LaneMask::ALL, tile, found, |lane, slot, reduced| {
                 (out.lower[slot][lane], out.upper[slot][lane]) = (reduced, reduced);

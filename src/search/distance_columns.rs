@@ -6,9 +6,8 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use super::candidates::Candidate;
-use super::knn::{find_below, load_halves};
 use crate::runtime::buffer;
-use crate::util::mask::{LANES, LaneMask};
+use crate::util::mask::{LANES, LaneMask, find_below, load_halves};
 
 /// The most counting passes while a search runs, and at its end.
 const MAX_BOUND_PASSES: usize = 4;

@@ -1,17 +1,19 @@
-//! Finding the neighbors of a whole tile of queries in one traversal of an index.
+//! Finding neighbors: by traversing an index with a whole tile of queries, or by scanning its pairs.
 
 pub mod adjacency;
 pub mod best_match;
-mod blocking;
 #[cfg(test)]
 mod bound_tests;
 pub mod candidates;
 mod comparison;
 mod distance_columns;
+pub mod exhaustive;
 mod kernel;
 pub mod knn;
 mod start_nodes;
-mod thresholds;
+#[cfg(test)]
+mod test_rows;
+pub mod thresholds;
 mod tile_lists;
 mod time_filter;
 mod traversal;
@@ -25,6 +27,7 @@ use self::thresholds::FilterThresholds;
 pub use self::traversal::Traversal;
 use crate::data::times::TimeWindow;
 use crate::index::SpatialIndex;
+use crate::index::config::SearchStrategy;
 use crate::index::layout::TileLayout;
 use crate::index::points::IndexedPoints;
 use crate::metric::distance::{ExactDistance, Row};
@@ -80,6 +83,10 @@ impl<'a> Search<'a> {
     /// The same search, restricted to the tile pairs of `adjacency` if there is one.
     pub fn with_adjacency(self, adjacency: Option<&'a TileAdjacency>) -> Self {
         Self { adjacency, ..self }
+    }
+
+    pub fn strategy(&self) -> SearchStrategy {
+        self.index.config.strategy()
     }
 
     /// The layout of the queries.

@@ -1,7 +1,8 @@
 //! What a distance computed by a kernel proves about the reference distance.
 
 use crate::data::points::{fast_max, fast_min};
-use crate::index::config::{IndexConfig, StorageKind};
+use crate::index::config::IndexConfig;
+use crate::index::storage::StorageKind;
 use crate::index::storage::approximate::MAX_RELIABLE_LENGTH;
 use crate::metric::distance::{ExactDistance, Formula};
 use crate::metric::norm::Norm;
@@ -32,10 +33,11 @@ impl FilterThresholds {
         let (norm, d) = (config.norm, column_count as f64);
         let (scale, epsilon) = match &config.storage {
             StorageKind::Exact => (None, f64::EPSILON),
-            StorageKind::Centered { transform, .. } => (Some(transform.scale), f32::EPSILON.into()),
+            StorageKind::Centered { transform, .. } | StorageKind::Quantized { transform, .. } => {
+                (Some(transform.scale), f32::EPSILON.into())
+            }
             // A neighbor's error bound exceeds a point's own by at most this share of their distance.
-            StorageKind::Rotated { transform, basis }
-            | StorageKind::Quantized { transform, basis, .. } => {
+            StorageKind::Rotated { transform, basis } => {
                 let growth = 1.0 + (basis.nrows() as f64).sqrt();
                 (Some(transform.scale), growth * f64::from(f32::EPSILON))
             }
@@ -117,4 +119,11 @@ impl FilterThresholds {
         let upper = if is_reliable { upper } else { f64::INFINITY };
         (self.distance.to_reduced(lower), self.distance.to_reduced(upper))
     }
+}
+
+/// The largest reduced distance below `bound`, or a negative one if there is none. Ties cannot
+/// change a nearest distance, and visiting them would make equal points quadratic.
+#[inline(always)]
+pub fn get_strict_threshold(bound: f64) -> f64 {
+    if bound > 0.0 { f64::from_bits(bound.to_bits() - 1) } else { -1.0 }
 }

@@ -3,7 +3,7 @@
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub, SubAssign};
 
 use bytemuck::Zeroable;
-use fearless_simd::{mask16x16, mask32x16, prelude::*, u16x16, u32x16};
+use fearless_simd::{f64x8, mask16x16, mask32x16, prelude::*, u16x16, u32x16};
 
 /// Maximum number of points in a tile.
 pub const LANES: usize = 16;
@@ -63,6 +63,14 @@ impl LaneMask {
         let first = self.first();
         self.0 &= self.0.wrapping_sub(1);
         first
+    }
+
+    /// Remove and return the highest lane.
+    #[inline(always)]
+    pub fn pop_last(&mut self) -> Option<usize> {
+        let last = self.0.checked_ilog2()?;
+        self.0 ^= 1 << last;
+        Some(last as usize)
     }
 
     /// Remove up to `count` lanes from a non-empty mask. The last is repeated if there are too few.
@@ -174,4 +182,27 @@ pub fn load_lanes<S: Simd>(simd: S, values: &[u32], start: usize) -> u32x16<S> {
         Some(chunk) => u32x16::load_array_ref(simd, chunk),
         None => u32x16::from_fn(simd, |lane| values.get(start + lane).copied().unwrap_or(0)),
     }
+}
+
+#[inline(always)]
+pub fn load_halves<S: Simd>(simd: S, values: &[f64; LANES]) -> [f64x8<S>; 2] {
+    [f64x8::from_slice(simd, &values[..LANES / 2]), f64x8::from_slice(simd, &values[LANES / 2..])]
+}
+
+/// The lanes whose value is below their bound.
+#[inline(always)]
+pub fn find_below<S: Simd>(simd: S, values: &[f64; LANES], bounds: &[f64; LANES]) -> LaneMask {
+    let (values, bounds) = (load_halves(simd, values), load_halves(simd, bounds));
+    let bits = [0, 1].map(
+        #[inline(always)]
+        |half| values[half].simd_lt(bounds[half]).to_bitmask() as u8,
+    );
+    LaneMask(u16::from_le_bytes(bits))
+}
+
+/// The low 16 bits of each lane.
+#[inline(always)]
+pub fn truncate<S: Simd>(values: u32x16<S>) -> u16x16<S> {
+    let (low, high) = values.split();
+    low.narrow(high)
 }

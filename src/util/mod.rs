@@ -1,5 +1,6 @@
 //! General-purpose data structures and algorithms, independent of clustering.
 
+pub mod atomic_distance;
 pub mod components;
 pub mod exact_sum;
 pub mod hash;

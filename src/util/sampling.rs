@@ -23,7 +23,12 @@ pub fn sample_with_replacement(len: usize, count: usize) -> impl Iterator<Item =
 
 /// The upper median of one or more values.
 pub fn find_median(values: impl Iterator<Item = f64>) -> f64 {
+    find_quantile(values, 0.5)
+}
+
+/// The one of one or more values that has `share` of them before it.
+pub fn find_quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.collect();
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+    let index = ((values.len() as f64 * share) as usize).min(values.len() - 1);
+    *values.select_nth_unstable_by(index, f64::total_cmp).1
 }

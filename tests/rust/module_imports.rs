@@ -56,8 +56,6 @@ fn assert_no_import_cycle(directory: &Path, parent: &str) {
             modules.insert(name, fs::read_to_string(path).unwrap());
         }
     }
-    // The one known cycle: it and `knn` import each other.
-    modules.remove("distance_columns");
     let cyclic_modules = find_cyclic_modules(&modules, parent);
     assert!(cyclic_modules.is_empty(), "import cycle in {parent}, among {cyclic_modules:?}");
 }

@@ -1,4 +1,4 @@
-//! Approximate principal components of a sample, by subspace iteration.
+//! Approximate principal directions of a sample, by subspace iteration.
 //!
 //! Their accuracy affects only speed. Correctness requires only that they are orthonormal.
 
@@ -9,57 +9,85 @@ use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::sampling::find_median;
 
 const ITERATION_COUNT: usize = 2;
+/// A fixed number of rows in a task makes the rounding independent of the thread count.
+const TASK_ROWS: usize = 128;
 
-/// Return `component_count` orthonormal rows, approximately by decreasing variance of
-/// `approximate_rows`, whose last column holds each row's error bound.
-pub fn compute_principal_directions(
-    approximate_rows: ArrayView2<f32>,
-    component_count: usize,
-) -> Array2<f32> {
-    let column_count = approximate_rows.ncols() - 1;
-    buffer::ensure_available(
-        16 * approximate_rows.len() + parallel::get_thread_count() * MATMUL_SCRATCH_BYTES,
-    );
-    let mut sample = approximate_rows.slice(s![.., ..column_count]).to_owned();
-    // The error bound grows with the row's norm. Scale outliers down so that they do not dominate
-    // the components.
-    let error_bound_limit = 2.0
-        * find_median(approximate_rows.column(column_count).iter().map(|&value| value.into()))
-            as f32;
-    for (mut row, error_bound) in
-        sample.rows_mut().into_iter().zip(approximate_rows.column(column_count))
-    {
-        row *= (error_bound_limit / error_bound).min(1.0);
-    }
-    sample -= &sample.mean_axis(Axis(0)).expect("the sample is not empty");
-
-    let mut basis = Array2::from_shape_fn((component_count, column_count), |(i, j)| {
-        sample[(i % sample.nrows(), j)]
-    });
-    for _ in 0..ITERATION_COUNT {
-        // A fixed block size makes the rounding independent of the thread count.
-        let blocks = sample.axis_chunks_iter(Axis(0), 128);
-        let partial_products = parallel::map(blocks, |block| basis.dot(&block.t()).dot(&block));
-        basis = partial_products.into_iter().reduce(|a, b| a + b).expect("the sample is not empty");
-        basis = orthonormalize_rows(&basis);
-    }
-    basis
+/// Finds orthonormal directions, batch after batch, approximately by decreasing variance.
+pub struct PrincipalDirections {
+    sample: Array2<f32>,
+    /// The directions so far, one in each row, and the same before rounding.
+    pub basis: Array2<f32>,
+    exact_basis: Vec<f64>,
 }
 
-/// Gram-Schmidt in `f64`. A linearly dependent row is replaced by an independent coordinate axis.
-fn orthonormalize_rows(rows: &Array2<f32>) -> Array2<f32> {
-    let column_count = rows.ncols();
+/// The first `count` of the [`PrincipalDirections`] of `approximate_rows`.
+pub fn compute_principal_directions(
+    approximate_rows: ArrayView2<f32>,
+    count: usize,
+) -> Array2<f32> {
+    let mut directions = PrincipalDirections::new(approximate_rows);
+    directions.extend(count);
+    directions.basis
+}
+
+impl PrincipalDirections {
+    /// The last column of `approximate_rows` holds each row's error bound.
+    pub fn new(approximate_rows: ArrayView2<f32>) -> Self {
+        let column_count = approximate_rows.ncols() - 1;
+        buffer::ensure_available(
+            16 * approximate_rows.len() + parallel::get_thread_count() * MATMUL_SCRATCH_BYTES,
+        );
+        let mut sample = approximate_rows.slice(s![.., ..column_count]).to_owned();
+        // The error bound grows with the row's norm. Scale outliers down so that they do not
+        // dominate the directions.
+        let error_bounds = approximate_rows.column(column_count);
+        let limit = 2.0 * find_median(error_bounds.iter().map(|&value| value.into())) as f32;
+        for (mut row, error_bound) in sample.rows_mut().into_iter().zip(error_bounds) {
+            row *= (limit / error_bound).min(1.0);
+        }
+        sample -= &sample.mean_axis(Axis(0)).expect("the sample is not empty");
+        Self { sample, basis: Array2::zeros((0, column_count)), exact_basis: Vec::new() }
+    }
+
+    /// Append `count` directions, up to the number of columns in all, and return them.
+    pub fn extend(&mut self, count: usize) -> Array2<f32> {
+        let (sample, start) = (&self.sample, self.basis.nrows());
+        let rows: Vec<usize> = (start..start + count).map(|row| row % sample.nrows()).collect();
+        let mut batch = sample.select(Axis(0), &rows);
+        for iteration in 0..ITERATION_COUNT {
+            batch -= &batch.dot(&self.basis.t()).dot(&self.basis);
+            if iteration > 0 {
+                batch = orthonormalize_rows(&batch, &mut Vec::new());
+            }
+            let blocks = sample.axis_chunks_iter(Axis(0), TASK_ROWS.max(sample.nrows() / 16));
+            let products = parallel::map(blocks, |block| batch.dot(&block.t()).dot(&block));
+            batch = products.into_iter().reduce(|a, b| a + b).expect("the sample is not empty");
+        }
+        // This cheap pass leaves so little to cancel that one in `f64` usually suffices.
+        batch -= &batch.dot(&self.basis.t()).dot(&self.basis);
+        batch = orthonormalize_rows(&batch, &mut self.exact_basis);
+        self.basis.append(Axis(0), batch.view()).expect("the widths are equal");
+        batch
+    }
+}
+
+/// Gram-Schmidt in `f64`, which appends `rows` to `basis`. A linearly dependent row is replaced by
+/// an independent coordinate axis.
+fn orthonormalize_rows(rows: &Array2<f32>, basis: &mut Vec<f64>) -> Array2<f32> {
+    let (column_count, start) = (rows.ncols(), basis.len());
     let mut axes = (0..column_count)
+        .cycle()
+        .skip(start / column_count)
+        .take(column_count)
         .map(|axis| (0..column_count).map(|column| f64::from(column == axis)).collect());
-    let mut basis: Vec<f64> = Vec::with_capacity(rows.len());
     for row in rows.rows() {
         let mut candidates =
             std::iter::once(row.iter().map(|&value| value.into()).collect()).chain(&mut axes);
         let direction = candidates
-            .find_map(|candidate| vectorized!(_ => orthonormalize_vector(candidate, &basis)));
+            .find_map(|candidate| vectorized!(_ => orthonormalize_vector(candidate, basis)));
         basis.extend(direction.expect("the coordinate axes span the space"));
     }
-    Array2::from_shape_fn(rows.dim(), |(i, j)| basis[i * column_count + j] as f32)
+    Array2::from_shape_fn(rows.dim(), |(i, j)| basis[start + i * column_count + j] as f32)
 }
 
 /// Return the normalized component of `row` orthogonal to `basis`, or `None` if it is too small for

@@ -1,211 +1,207 @@
-//! Centered rows in `i8`, each with its own scale and a bound on its rounding error.
+//! Centered rows in `i16`, each with its own scale and a bound on its rounding error.
 //!
 //! By the triangle inequality, the distance between two rows is within the sum of their error
 //! bounds of the distance between their quantized forms.
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
-use ndarray::{Array2, ArrayView2};
+#![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
 
-use super::approximate::AffineTransform;
-use crate::index::layout::TileLayout;
-use crate::metric::embedding::EmbeddedPoints;
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{f32x8, f32x16, i16x16, i16x32, i32x8, i32x16, prelude::*};
+
 use crate::runtime::{buffer, parallel, simd::vectorized};
-use crate::util::mask::LANES;
-use crate::util::sampling::find_median;
+use crate::util::mask::{LANES, truncate};
 
-/// With more columns, a dot product could overflow `i32`.
+/// With more columns, rounding could overflow a dot product.
 pub const MAX_COLUMNS: usize = 1 << 17;
-/// The number of columns in one 32-bit word, which a dot-product instruction sums.
-pub const COLUMNS_PER_WORD: usize = 4;
-const MAX_CODE: f32 = 127.0;
-const MAX_DOMINANT_COLUMNS: usize = 8;
-/// A column is dominant if its typical magnitude is this many times that of the others.
-const DOMINANCE_RATIO: f64 = 4.0;
+/// The number of columns in a [`CodeVector`].
+pub const VECTOR_LEN: usize = 16;
+const MAX_CODE: f32 = 32767.0;
+/// A dot product has a partial sum for each word of a vector.
+const PART_COUNT: usize = VECTOR_LEN / 2;
+/// If the codes of each partial sum have at most this norm before
+/// rounding, it fits `i32` by the Cauchy-Schwarz inequality.
+const MAX_PARTIAL_NORM: f32 = 46000.0;
 /// Keeps products of scales normal. Smaller values are counted as rounding error.
 const MIN_SCALE: f32 = 1e-18;
+/// Adding this rounds to an integer, which the low bits then hold. Unlike a cast, it vectorizes.
+pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
-/// Puts the unused lanes of a partial tile far from all rows.
-const PADDING_SQUARED_NORM: f32 = 1e15;
+/// The quantized values of consecutive columns.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(32))]
+pub struct CodeVector(pub [i16; VECTOR_LEN]);
 
-/// Indices of the terms over the first `prefix_word_count` words of a row, and over all of them.
-pub const PREFIX: usize = 0;
-pub const WHOLE_ROW: usize = 1;
-
-/// One word for each lane of a tile.
+/// One 32-bit word of codes for each lane of a tile.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub struct Words(pub [i32; LANES]);
 
-/// The per-row terms of a tile.
-#[derive(Clone, Copy, Zeroable)]
-#[repr(align(64))]
-pub struct TileHeader {
-    /// A row's quantized form is its codes times this.
-    pub scales: [f32; LANES],
+#[derive(Clone, Copy, Default, Zeroable)]
+pub struct RowHeader {
+    /// The quantized form of the row is its codes times this.
+    pub scale: f32,
     /// The squared norm of the quantized form.
-    pub squared_norms: [[f32; LANES]; 2],
-    pub error_bounds: [f32; LANES],
-    pub code_sums: [[i32; LANES]; 2],
+    pub squared_norm: f32,
+    pub error_bound: f32,
 }
 
-/// The quantized rows of an index.
+/// Quantized rows, in input order.
 #[derive(Default)]
-pub struct QuantizedTiles {
-    prefix_word_count: usize,
-    words_per_row: usize,
-    dominant_count: usize,
-    headers: Vec<TileHeader>,
-    codes: Vec<Words>,
-    dominant_values: Vec<[f32; LANES]>,
+pub struct QuantizedRows {
+    vectors_per_row: usize,
+    codes: Vec<CodeVector>,
+    pub headers: Vec<RowHeader>,
 }
 
-#[derive(Clone, Copy)]
-pub struct QuantizedTile<'a> {
-    pub header: &'a TileHeader,
-    pub codes: &'a [Words],
-    pub prefix_word_count: usize,
-    /// The dominant columns, which are not quantized.
-    pub dominant_values: &'a [[f32; LANES]],
-}
-
-impl QuantizedTiles {
+impl QuantizedRows {
+    /// `write_row` fills a slice with a row's values, followed by a bound on their error.
     #[inline(always)]
-    pub fn get_tile(&self, tile: usize) -> QuantizedTile<'_> {
-        let Self { words_per_row, dominant_count, .. } = *self;
-        QuantizedTile {
-            header: &self.headers[tile],
-            prefix_word_count: self.prefix_word_count,
-            codes: &self.codes[tile * words_per_row..][..words_per_row],
-            dominant_values: &self.dominant_values[tile * dominant_count..][..dominant_count],
-        }
+    pub fn new(
+        row_count: usize,
+        column_count: usize,
+        write_row: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Self {
+        let vectors_per_row = column_count.div_ceil(VECTOR_LEN);
+        let mut codes = buffer::zeroed::<CodeVector>(row_count * vectors_per_row);
+        let mut headers = buffer::zeroed(row_count);
+        let step = parallel::get_chunk_len().div_ceil(column_count);
+        let outputs = codes.chunks_mut(step * vectors_per_row).zip(headers.chunks_mut(step));
+        parallel::for_each(
+            parallel::ranges(row_count, step).zip(outputs),
+            |(rows, (codes, headers))| {
+                let mut values = vec![[0.0; VECTOR_LEN]; vectors_per_row + 1];
+                vectorized!(simd => for (row, (codes, header)) in rows.zip(codes.chunks_exact_mut(vectors_per_row).zip(headers)) {
+                    write_row(row, &mut values.as_flattened_mut()[..=column_count]);
+                    let input_error = std::mem::take(&mut values.as_flattened_mut()[column_count]);
+                    *header = quantize_row(simd, &values[..vectors_per_row], input_error, codes);
+                });
+            },
+        );
+        Self { vectors_per_row, codes, headers }
+    }
+
+    #[inline(always)]
+    pub fn get_codes(&self, row: usize) -> &[CodeVector] {
+        &self.codes[row * self.vectors_per_row..][..self.vectors_per_row]
+    }
+
+    /// A bound on any row's rounding error relative to its norm, with a margin for `f32` arithmetic.
+    pub fn bound_relative_error(&self) -> f32 {
+        (0.5 * ((self.vectors_per_row * VECTOR_LEN) as f32).sqrt() + 1.0) / (0.98 * MAX_CODE)
     }
 }
 
-/// Quantizes centered rows.
-pub struct Quantizer {
-    /// These stay in `f32`, because they would set every row's scale and coarsen the other columns.
-    pub dominant_columns: Vec<usize>,
-    /// The kernel tests the partial distances after this many words, unless it is 0.
-    pub prefix_word_count: usize,
+/// Quantize `values`, which are within `input_error` of the true row.
+#[inline(always)]
+fn quantize_row<S: Simd>(
+    simd: S,
+    values: &[[f32; VECTOR_LEN]],
+    input_error: f32,
+    codes: &mut [CodeVector],
+) -> RowHeader {
+    let zero = f32x16::splat(simd, 0.0);
+    let (mut magnitudes, mut squares) = (zero, zero);
+    for vector in values {
+        let vector = f32x16::load_array_ref(simd, vector);
+        (magnitudes, squares) = (magnitudes.max(vector.abs()), vector.mul_add(vector, squares));
+    }
+    let partial_squares = squares.unzip_low(zero) + squares.unzip_high(zero);
+    let scale = (magnitudes.reduce_max() / MAX_CODE)
+        .max(partial_squares.reduce_max().sqrt() / MAX_PARTIAL_NORM)
+        .max(MIN_SCALE);
+    let (inverse_scale, mut residual_squares) = (scale.recip(), zero);
+    for (vector, out) in values.iter().zip(&mut *codes) {
+        let vector = f32x16::load_array_ref(simd, vector);
+        let rounded = vector * inverse_scale + ROUNDER;
+        let residuals = vector - (rounded - ROUNDER) * scale;
+        residual_squares = residuals.mul_add(residuals, residual_squares);
+        out.0 = bytemuck::cast(truncate(rounded.to_bits()).to_array());
+    }
+    // The sum errs by at most one rounding for each term. The products in the residuals err by at
+    // most as much as the input does.
+    let growth = 1.0 + (values.len() + 2 * VECTOR_LEN) as f32 * f32::EPSILON;
+    let error_bound = residual_squares.reduce_sum().sqrt() * growth + 3.0 * input_error;
+    let square = multiply_rows(simd, codes, codes);
+    RowHeader { scale, squared_norm: square * scale * scale, error_bound }
 }
 
-impl Quantizer {
-    /// `sample` holds centered rows, each followed by its error bound.
-    pub fn new(sample: ArrayView2<f32>) -> Self {
-        let column_count = sample.ncols() - 1;
-        let mut magnitudes = vec![0.0; column_count];
-        // Dividing by the error bound, which is proportional to the norm, discounts outlier rows.
-        for row in sample.rows() {
-            let weight = f64::from(row[column_count]).recip();
-            for (magnitude, value) in magnitudes.iter_mut().zip(row) {
-                *magnitude += f64::from(value.abs()) * weight;
+/// The dot product of two rows' codes. Its error is at most [`PART_COUNT`] `f32` roundings of the
+/// product of their norms.
+#[inline(always)]
+pub fn multiply_rows<S: Simd>(simd: S, a: &[CodeVector], b: &[CodeVector]) -> f32 {
+    let mut sums = i32x8::splat(simd, 0);
+    for (a, b) in a.iter().zip(b) {
+        sums += i16x16::load_array_ref(simd, &a.0)
+            .pairwise_dot_product(i16x16::load_array_ref(simd, &b.0));
+    }
+    sums.to_float::<f32x8<S>>().reduce_sum()
+}
+
+/// The codes of 16 rows, one row in each lane.
+#[derive(Default)]
+pub struct TransposedRows(Vec<[Words; PART_COUNT]>);
+
+impl TransposedRows {
+    /// Load up to `max_column_count` columns of the rows `members`.
+    #[inline(always)]
+    pub fn load(&mut self, rows: &QuantizedRows, members: &[u32; LANES], max_column_count: usize) {
+        self.0.resize(
+            rows.vectors_per_row.min(max_column_count.div_ceil(VECTOR_LEN)),
+            Zeroable::zeroed(),
+        );
+        for lane in 0..LANES {
+            let vectors: &[[i32; PART_COUNT]] =
+                bytemuck::cast_slice(rows.get_codes(members[lane] as usize));
+            for (out, words) in self.0.iter_mut().zip(vectors) {
+                for part in 0..PART_COUNT {
+                    out[part].0[lane] = words[part];
+                }
             }
         }
-        let limit = DOMINANCE_RATIO * find_median(magnitudes.iter().copied());
-        let mut dominant_columns: Vec<usize> =
-            (0..column_count).filter(|&column| magnitudes[column] > limit).collect();
-        // With many such columns, removing a few would barely change the scale.
-        if dominant_columns.len() > MAX_DOMINANT_COLUMNS {
-            dominant_columns.sort_by(|&a, &b| magnitudes[b].total_cmp(&magnitudes[a]));
-            let limit = 2.0 * magnitudes[dominant_columns[MAX_DOMINANT_COLUMNS]];
-            dominant_columns.retain(|&column| magnitudes[column] > limit);
-        }
-        Self { dominant_columns, prefix_word_count: 0 }
     }
 
-    /// A copy of `centered` in which each row ends with its error bound after quantization.
-    pub fn bound_errors(&self, centered: ArrayView2<f32>) -> Array2<f32> {
-        let mut result = centered.to_owned();
-        let mut codes = vec![0; centered.ncols()];
-        for mut row in result.rows_mut() {
-            let mut values = row.to_vec();
-            row[values.len() - 1] = vectorized!(_ => self.quantize_row(&mut values, &mut codes)).1;
-        }
-        result
+    /// The codes of `column`, or zeros beyond the rows' length.
+    #[inline(always)]
+    pub fn get_column<S: Simd>(&self, simd: S, column: usize) -> f32x16<S> {
+        let words = self.0.as_flattened().get(column / 2).map_or([0; LANES], |words| words.0);
+        let is_low_half = column.is_multiple_of(2) == cfg!(target_endian = "little");
+        (i32x16::load_array_ref(simd, &words) << if is_low_half { 16 } else { 0 } >> 16).to_float()
     }
 
-    pub fn quantize_tiles(
+    /// For each of the rows `others`, its [`multiply_rows`] with the row of each lane.
+    #[inline(always)]
+    pub fn multiply<S: Simd>(
         &self,
-        transform: &AffineTransform,
-        embedded: &EmbeddedPoints,
-        layout: &TileLayout,
-    ) -> QuantizedTiles {
-        let words_per_row = embedded.columns().div_ceil(COLUMNS_PER_WORD);
-        let dominant_count = self.dominant_columns.len();
-        let mut headers = buffer::zeroed::<TileHeader>(layout.len());
-        let mut codes = buffer::zeroed::<Words>(layout.len() * words_per_row);
-        let mut dominant_values = buffer::zeroed::<[f32; LANES]>(layout.len() * dominant_count);
-        let outputs = layout
-            .split_by_tile(&mut headers, 1)
-            .zip(layout.split_by_tile(&mut codes, words_per_row))
-            .zip(layout.split_by_tile(&mut dominant_values, dominant_count));
-        parallel::for_each(layout.tasks().zip(outputs), |(tiles, ((headers, codes), dominant))| {
-            let mut centered = vec![0.0; embedded.columns() + 1];
-            let mut row_words = vec![0i32; words_per_row];
-            vectorized!(_ => for (offset, (tile, header)) in tiles.zip(headers).enumerate() {
-                (header.scales, header.squared_norms) = ([1.0; LANES], [[PADDING_SQUARED_NORM; LANES]; 2]);
-                for (lane, sorted_index) in layout.range(tile).enumerate() {
-                    embedded.points.prefetch(layout.rows.get(sorted_index + 2).copied());
-                    transform.center_row(embedded, layout.rows[sorted_index] as usize, &mut centered);
-                    for (out, &column) in dominant[offset * dominant_count..].iter_mut().zip(&self.dominant_columns) {
-                        out[lane] = centered[column];
-                    }
-                    let row_codes: &mut [i8] = cast_slice_mut(&mut row_words);
-                    let (scale, error_bound) = self.quantize_row(&mut centered, row_codes);
-                    (header.scales[lane], header.error_bounds[lane]) = (scale, error_bound);
-                    for (part, word_count) in [(PREFIX, self.prefix_word_count), (WHOLE_ROW, words_per_row)] {
-                        let (sum, square_sum) = sum_codes(&row_codes[..word_count * COLUMNS_PER_WORD]);
-                        header.code_sums[part][lane] = sum;
-                        header.squared_norms[part][lane] = (f64::from(scale).powi(2) * f64::from(square_sum)) as f32;
-                    }
-                    for (out, &word) in codes[offset * words_per_row..].iter_mut().zip(&row_words) {
-                        out.0[lane] = word;
+        simd: S,
+        rows: &QuantizedRows,
+        others: &[u32; LANES],
+    ) -> [f32x16<S>; LANES] {
+        const BATCH_LEN: usize = 4;
+        let mut products = [f32x16::splat(simd, 0.0); LANES];
+        let batches = others.as_chunks::<BATCH_LEN>().0.iter();
+        for (others, products) in batches.zip(products.as_chunks_mut::<BATCH_LEN>().0) {
+            // Equal lengths remove the bounds checks from the loop.
+            let mut words: [&[[i32; PART_COUNT]]; BATCH_LEN] = [&[]; BATCH_LEN];
+            for i in 0..BATCH_LEN {
+                words[i] =
+                    &bytemuck::cast_slice(rows.get_codes(others[i] as usize))[..self.0.len()];
+            }
+            for part in 0..PART_COUNT {
+                let mut sums = [i32x16::splat(simd, 0); BATCH_LEN];
+                for index in 0..self.0.len() {
+                    let vector: i16x32<S> =
+                        i32x16::load_array_ref(simd, &self.0[index][part].0).bitcast();
+                    for i in 0..BATCH_LEN {
+                        sums[i] += vector.pairwise_dot_product(
+                            i32x16::splat(simd, words[i][index][part]).bitcast::<i16x32<S>>(),
+                        );
                     }
                 }
-            });
-        });
-        QuantizedTiles {
-            prefix_word_count: self.prefix_word_count,
-            words_per_row,
-            dominant_count,
-            headers,
-            codes,
-            dominant_values,
+                for i in 0..BATCH_LEN {
+                    products[i] += sums[i].to_float::<f32x16<S>>();
+                }
+            }
         }
+        products
     }
-
-    /// Quantize a centered row, which ends with its error bound. Its dominant columns are zeroed.
-    /// Returns the scale and the new error bound.
-    #[inline(always)]
-    fn quantize_row(&self, centered: &mut [f32], codes: &mut [i8]) -> (f32, f32) {
-        // Adding this rounds to an integer, which the low bits then hold. Unlike a cast, it vectorizes.
-        const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-        let (&mut centering_error, values) =
-            centered.split_last_mut().expect("the row has a bound");
-        self.dominant_columns.iter().for_each(|&column| values[column] = 0.0);
-        // Magnitudes are ordered like their bits.
-        let max_bits = values.iter().fold(0, |max, value| value.abs().to_bits().max(max));
-        let scale = (f32::from_bits(max_bits) / MAX_CODE).max(MIN_SCALE);
-        let inverse_scale = scale.recip();
-        let mut residual_sum = 0.0f32;
-        for (out, &value) in codes.iter_mut().zip(&*values) {
-            let rounded = value * inverse_scale + ROUNDER;
-            let residual = value - (rounded - ROUNDER) * scale;
-            *out = rounded.to_bits() as i8;
-            residual_sum = residual_sum.algebraic_add(residual * residual);
-        }
-        // In any order, the sum errs by at most one rounding for each term. The products in the
-        // residuals err by at most as much as the centering did.
-        let residual_norm = residual_sum.sqrt() * (1.0 + (values.len() + 8) as f32 * f32::EPSILON);
-        (scale, residual_norm + 3.0 * centering_error)
-    }
-}
-
-/// The sum of `codes` and of their squares.
-#[inline(always)]
-fn sum_codes(codes: &[i8]) -> (i32, i32) {
-    let codes = codes.iter().map(|&code| i32::from(code));
-    codes.fold((0, 0), |(sum, squares), code| {
-        (sum.wrapping_add(code), squares.wrapping_add(code * code))
-    })
 }

@@ -20,7 +20,7 @@ pub const MAX_PROJECTED_BOX_AXES: usize = 16;
 pub type BlockTransform<'a> = &'a (dyn Fn(&[u32], &mut [[f64; LANES]]) + Sync);
 
 /// What a tile stores for each point.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct TileShape {
     pub axis_count: usize,
     /// The number of leading axes that the boxes cover.

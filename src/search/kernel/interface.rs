@@ -49,13 +49,12 @@ pub trait DistanceKernel {
     /// Compare `lanes` with `slots` of `tile`.
     fn compare(&self, lanes: LaneMask, tile: usize, slots: LaneMask, out: &mut TileComparison);
     /// Bound the distances from every lane to each of `slots` that may be within the threshold of
-    /// one of `lanes`, or within its own of `slot_thresholds`. Returns those slots.
+    /// one of `lanes`. Returns those slots.
     fn bound_distances(
         &self,
         lanes: LaneMask,
         tile: usize,
         slots: LaneMask,
-        slot_thresholds: Option<&[f64; LANES]>,
         out: &mut DistanceBounds,
     ) -> LaneMask;
 }

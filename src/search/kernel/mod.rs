@@ -14,17 +14,13 @@ macro_rules! with_kernel_simd {
     };
 }
 
-mod dot_product;
 mod float;
 pub mod interface;
-mod quantized;
-mod tile_product;
 
 use self::float::{DYNAMIC, FloatKernel};
 use self::interface::DistanceKernel;
-use self::quantized::QuantizedKernel;
 use super::Search;
-use crate::index::config::StorageKind;
+use crate::index::storage::StorageKind;
 use crate::metric::norm::with_norm;
 use crate::runtime::simd::vectorized;
 
@@ -45,6 +41,6 @@ pub fn create_kernel<'a>(search: &Search<'a>, is_periodic: bool) -> Box<dyn Dist
         StorageKind::Centered { .. } | StorageKind::Rotated { .. } => with_norm!(norm, N => {
             Box::new(FloatKernel::<_, f32, N, DYNAMIC>::new(simd, search)) as Boxed
         }),
-        StorageKind::Quantized { do_boxes_prune, .. } => Box::new(QuantizedKernel::new(simd, search, do_boxes_prune)),
+        StorageKind::Quantized { .. } => unreachable!("the search is exhaustive"),
     })
 }

@@ -1,23 +1,28 @@
 //! Nearest-neighbor search: a traversal whose thresholds shrink as it finds nearer points.
 
-mod symmetric;
+mod exhaustive;
 
 use fearless_simd::{f64x8, prelude::*};
 
-use self::symmetric::{is_symmetric_pass_cheaper, search_symmetrically};
+use self::exhaustive::CandidateLists;
 use super::candidates::{Candidate, CandidateList, NeighborRank};
 use super::distance_columns::DistanceColumns;
+use super::thresholds::get_strict_threshold;
 use super::{DistanceBounds, Search, Traversal};
 use crate::index::bvh::Node;
-use crate::runtime::parallel::lock;
+use crate::index::config::SearchStrategy;
 use crate::runtime::progress::ProgressShare;
-use crate::runtime::{parallel, simd::vectorized};
-use crate::util::mask::{LANES, LaneMask};
+use crate::runtime::{buffer, parallel, simd::vectorized};
+use crate::util::mask::{LANES, LaneMask, find_below, load_halves};
 
 /// Up to this rank, a sorted list in vector registers is the fastest way to keep a bound.
 const MAX_TOP_K: u64 = 32;
 /// A search that finds this many points per unit of rank has ties, or lanes that share few neighbors.
 const MAX_COLUMNS_PER_RANK: usize = 6;
+
+/// An exhaustive search holds this many candidates for each query at once, or this many in all.
+const MAX_UNBATCHED_RANK: u64 = 64;
+const MIN_BATCH_CANDIDATES: u64 = 1 << 22;
 
 /// The nearest neighbors that have been found for each lane of a query tile.
 pub struct NearestNeighbors<'a> {
@@ -66,7 +71,7 @@ impl<'a> NearestNeighbors<'a> {
     }
 
     /// Search with `traversal`, which has the query tile loaded. Only nodes that `has_references`
-    /// are visited, and in each tile only the slots of `get_slots`. Returns the number of tiles.
+    /// are visited, and in each tile only the slots of `get_slots`.
     #[inline(always)]
     pub fn search<S: Simd>(
         &mut self,
@@ -74,10 +79,9 @@ impl<'a> NearestNeighbors<'a> {
         traversal: &mut Traversal,
         has_references: impl Fn(Node) -> bool,
         get_slots: impl Fn(usize) -> LaneMask,
-    ) -> usize {
-        let (search, mut distances, mut tile_count) =
-            (traversal.search(), DistanceBounds::default(), 0);
-        if !keeps_all_candidates(self.rank) {
+    ) {
+        let (search, mut distances) = (traversal.search(), DistanceBounds::default());
+        if !keeps_all_candidates(search, self.rank) {
             self.columns.clear();
             self.update_len = usize::try_from(self.rank.min_samples).unwrap_or(usize::MAX);
         }
@@ -86,35 +90,27 @@ impl<'a> NearestNeighbors<'a> {
         let node_filter = |node| if has_references(node) { LaneMask::ALL } else { LaneMask::NONE };
         while let Some((tile, lanes)) = traversal.next_nearest_tile(node_filter) {
             let slots = traversal.get_slots(tile) & get_slots(tile);
-            let found = traversal.bound_distances(lanes, tile, slots, None, &mut distances);
+            let found = traversal.bound_distances(lanes, tile, slots, &mut distances);
             if !found.is_empty() {
                 self.push_slots(simd, search, tile, found, &distances);
                 traversal.set_thresholds(&self.get_thresholds());
             }
-            tile_count += 1;
         }
         if self.update_len > 0 {
             self.fill_lists(Some(self.rank.min_samples));
         }
-        tile_count
     }
 
     /// [`Self::reset`] and [`Self::search`] for `lanes` of `tile`, with no bound or filter.
-    fn search_all_references(
-        &mut self,
-        traversal: &mut Traversal,
-        tile: usize,
-        lanes: LaneMask,
-    ) -> usize {
+    fn search_all_references(&mut self, traversal: &mut Traversal, tile: usize, lanes: LaneMask) {
         self.reset(tile, lanes, f64::INFINITY);
         if lanes.is_empty() {
-            return 0;
+            return;
         }
         traversal.set_query_tile(tile);
-        vectorized!(simd => self.search(simd, traversal, |_| true, |_| LaneMask::ALL))
+        vectorized!(simd => self.search(simd, traversal, |_| true, |_| LaneMask::ALL));
     }
 
-    /// Ties cannot change a result, and visiting them would make equal points quadratic.
     #[inline(always)]
     fn get_thresholds(&self) -> [f64; LANES] {
         std::array::from_fn(|lane| get_strict_threshold(self.bounds[lane]))
@@ -242,31 +238,51 @@ impl<'a> NearestNeighbors<'a> {
     }
 }
 
+/// [`for_each_query_tile`] on the exhaustive driver, in batches whose candidates fit in memory.
+fn scan_query_tiles<T: Send>(
+    search: &Search,
+    rank: NeighborRank,
+    progress: ProgressShare,
+    get_lanes: &(dyn Fn(usize) -> LaneMask + Sync),
+    outputs: impl IntoIterator<Item = T>,
+    consume: impl Fn(&mut T, usize, LaneMask, &mut NearestNeighbors) + Sync,
+) {
+    let layout = search.layout();
+    let max_rank = MAX_UNBATCHED_RANK.max(MIN_BATCH_CANDIDATES / layout.rows.len().max(1) as u64);
+    let batch_len = layout.tasks().count().div_ceil(rank.min_samples.div_ceil(max_rank) as usize);
+    let mut tasks = layout.tasks().zip(outputs).peekable();
+    while let Some(start) = tasks.peek().map(|(tiles, _)| tiles.start) {
+        let batch: Vec<_> = tasks.by_ref().take(batch_len).collect();
+        let tiles = start..batch[batch.len() - 1].0.end;
+        let queries = tiles.clone().flat_map(|tile| {
+            get_lanes(tile).iter().map(move |lane| (layout.start(tile) + lane) as u32)
+        });
+        let batch_progress = progress.scale(tiles.len() as f64 / layout.len() as f64);
+        let lists = CandidateLists::find(
+            search,
+            rank,
+            layout.span(tiles),
+            &buffer::collect_all(queries),
+            batch_progress,
+        );
+        parallel::for_each(batch, |(tiles, mut output)| {
+            let mut neighbors = NearestNeighbors::new(search, rank);
+            for tile in tiles {
+                neighbors.query_tile = tile;
+                for (lane, query) in layout.range(tile).enumerate() {
+                    (neighbors.lists[lane], neighbors.bounds[lane]) = lists.take(query);
+                }
+                consume(&mut output, tile, get_lanes(tile), &mut neighbors);
+            }
+        });
+    }
+}
+
 /// Whether a search at `rank` keeps the neighbors before that rank too.
-pub fn keeps_all_candidates(rank: NeighborRank) -> bool {
-    rank.weights.is_some() || rank.min_samples <= MAX_TOP_K
-}
-
-/// The largest reduced distance below `bound`, or a negative one if there is none.
-#[inline(always)]
-pub fn get_strict_threshold(bound: f64) -> f64 {
-    if bound > 0.0 { f64::from_bits(bound.to_bits() - 1) } else { -1.0 }
-}
-
-#[inline(always)]
-pub fn load_halves<S: Simd>(simd: S, values: &[f64; LANES]) -> [f64x8<S>; 2] {
-    [f64x8::from_slice(simd, &values[..LANES / 2]), f64x8::from_slice(simd, &values[LANES / 2..])]
-}
-
-/// The lanes whose value is below their bound.
-#[inline(always)]
-pub fn find_below<S: Simd>(simd: S, values: &[f64; LANES], bounds: &[f64; LANES]) -> LaneMask {
-    let (values, bounds) = (load_halves(simd, values), load_halves(simd, bounds));
-    let bits = [0, 1].map(
-        #[inline(always)]
-        |half| values[half].simd_lt(bounds[half]).to_bitmask() as u8,
-    );
-    LaneMask(u16::from_le_bytes(bits))
+pub fn keeps_all_candidates(search: &Search, rank: NeighborRank) -> bool {
+    search.strategy() == SearchStrategy::Exhaustive
+        || rank.weights.is_some()
+        || rank.min_samples <= MAX_TOP_K
 }
 
 /// Find the neighbors of the lanes of `get_lanes` in every query tile, and pass each tile's to
@@ -279,14 +295,8 @@ pub fn for_each_query_tile<T: Send>(
     outputs: impl IntoIterator<Item = T>,
     consume: impl Fn(&mut T, usize, LaneMask, &mut NearestNeighbors) + Sync,
 ) {
-    if is_symmetric_pass_cheaper(search, rank, &get_lanes) {
-        let all_neighbors = search_symmetrically(search, rank, progress, &get_lanes);
-        parallel::for_each(search.layout().tasks().zip(outputs), |(tiles, mut output)| {
-            for tile in tiles {
-                consume(&mut output, tile, get_lanes(tile), &mut lock(&all_neighbors[tile]));
-            }
-        });
-        return;
+    if search.strategy() == SearchStrategy::Exhaustive {
+        return scan_query_tiles(search, rank, progress, &get_lanes, outputs, consume);
     }
     search.for_each_tile_range(progress, outputs, |traversal, tiles, mut output| {
         let mut neighbors = NearestNeighbors::new(search, rank);

@@ -225,17 +225,14 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool> Dist
         lanes: LaneMask,
         tile: usize,
         mut slots: LaneMask,
-        slot_thresholds: Option<&[f64; LANES]>,
         out: &mut DistanceBounds,
     ) -> LaneMask {
-        let unbounded = [F::from_f64(f64::INFINITY); LANES];
-        let outer = if slot_thresholds.is_some() { &unbounded } else { &self.outer };
-        if !F::IS_EXACT && slot_thresholds.is_none() && lanes.len() <= self.max_picked_lanes {
+        if !F::IS_EXACT && lanes.len() <= self.max_picked_lanes {
             let mut masks = TileComparison::default();
             self.compare(lanes, tile, slots, &mut masks);
             let pairs = masks.certain.0.iter().chain(&masks.uncertain.0);
             slots = LaneMask(pairs.fold(0, |slots, lane_slots| slots | lane_slots));
         }
-        with_kernel_simd!(self => self.measure_tile(tile, slots, outer, out))
+        with_kernel_simd!(self => self.measure_tile(tile, slots, out))
     }
 }

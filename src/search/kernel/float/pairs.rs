@@ -204,11 +204,10 @@ impl<S: Simd, F: Real, N: StaticNorm, const D: usize, const PERIODIC: bool>
         &self,
         tile: usize,
         mut slots: LaneMask,
-        outer: &[F; LANES],
         out: &mut DistanceBounds,
     ) -> LaneMask {
         let tile = self.references.get_tile(tile);
-        let (mut found, outer) = (LaneMask::NONE, self.load_lanes(outer));
+        let (mut found, outer) = (LaneMask::NONE, self.load_lanes(&self.outer));
         while !slots.is_empty() {
             let picked = &slots.pop_batch::<ACCUMULATOR_COUNT>(Self::SLOTS_PER_BATCH)
                 [..Self::SLOTS_PER_BATCH];

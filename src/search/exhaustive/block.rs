@@ -1,0 +1,277 @@
+//! One thread's copy of a block of points, with their current thresholds and components.
+
+use bytemuck::Zeroable;
+use fearless_simd::{f32x16, i32x16, prelude::*, u8x64, u32x16};
+
+use super::byte_product::deinterleave_lanes;
+use super::prefix_filter::{LaneValues, TilePrefixes, compute_limits};
+use super::schedule::MIXED_COMPONENTS;
+use super::visitor::{PairVisitor, Role};
+use crate::index::points::IndexedPoints;
+use crate::index::storage::prefixes::{
+    COLUMNS_PER_WORD, OPERAND_OFFSET, PrefixEncoder, TileHeader,
+};
+use crate::index::storage::projected_box::{BoxLanes, ProjectedBox};
+use crate::index::storage::quantized::{CodeVector, Words};
+use crate::runtime::buffer;
+use crate::search::Search;
+use crate::search::thresholds::FilterThresholds;
+use crate::util::mask::{LANES, LaneMask};
+
+/// Up to 16 points. Unused lanes repeat the last point.
+#[derive(Clone, Copy, Zeroable)]
+pub struct Tile {
+    pub header: TileHeader,
+    /// The sorted indices.
+    pub points: [u32; LANES],
+    pub components: [u32; LANES],
+    /// The largest distance that matters to each point: between true rows, at the scale of the
+    /// quantized ones, and between prefixes before their rounding. Negative if none does.
+    pub lengths: [f32; LANES],
+    radii: [f32; LANES],
+    /// The limits at the block's checkpoint.
+    pub limits: LaneValues,
+    pub lanes: LaneMask,
+    pub zero_lanes: LaneMask,
+    /// The points that were visited since their thresholds and components were read.
+    pub stale_lanes: LaneMask,
+}
+
+/// What decides whether to compare a query tile with each of 16 tiles at all, one tile in each lane.
+#[derive(Default)]
+struct TileGroup {
+    boxes: BoxLanes,
+    max_radii: [f32; LANES],
+    /// The component of all of a tile's points, or [`MIXED_COMPONENTS`].
+    components: [u32; LANES],
+}
+
+pub struct Block<'a> {
+    pub tiles: Vec<Tile>,
+    pub role: Role,
+    pub indexed: &'a IndexedPoints<'a>,
+    /// The checkpoint at which prefixes are usually compared.
+    pub checkpoint: usize,
+    groups: Vec<TileGroup>,
+    /// Tile after tile, as the operand of the block's role.
+    words: Vec<Words>,
+    terms: Vec<LaneValues>,
+    visitor: &'a dyn PairVisitor,
+    encoder: &'a PrefixEncoder,
+    filter: FilterThresholds,
+    has_thresholds: bool,
+    /// For each checkpoint, a bound on the sum of the rounding errors of two prefixes.
+    rounding_errors: Vec<f32>,
+    /// A bound on any row's error relative to its norm.
+    relative_error: f32,
+}
+
+impl<'a> Block<'a> {
+    pub fn new(
+        search: &Search<'a>,
+        visitor: &'a dyn PairVisitor,
+        role: Role,
+        has_thresholds: bool,
+    ) -> Self {
+        let indexed = if role == Role::Query { search.queries } else { search.references };
+        let errors = search.queries.prefixes.max_errors.iter();
+        let errors = errors.zip(&search.references.prefixes.max_errors);
+        Self {
+            tiles: Vec::new(),
+            role,
+            indexed,
+            checkpoint: errors.len() - 1,
+            groups: Vec::new(),
+            words: Vec::new(),
+            terms: Vec::new(),
+            visitor,
+            encoder: search.index.config.storage.get_encoder(),
+            filter: search.filter,
+            has_thresholds,
+            rounding_errors: errors.map(|(a, b)| a + b).collect(),
+            relative_error: indexed.quantized.bound_relative_error(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get_prefixes<'b>(
+        &'b self,
+        tile: usize,
+        checkpoint: usize,
+        limits: &'b LaneValues,
+    ) -> TilePrefixes<'b> {
+        let plan = &self.encoder.plan;
+        let (first, words_per_step) = (tile * plan.checkpoint_count, plan.step / COLUMNS_PER_WORD);
+        TilePrefixes {
+            words: &self.words[first * words_per_step..(first + checkpoint + 1) * words_per_step],
+            terms: &self.terms[first..=first + checkpoint],
+            step: plan.step,
+            limits,
+        }
+    }
+
+    /// The whole row of a point.
+    #[inline(always)]
+    pub fn get_codes(&self, tile: usize, lane: usize) -> &'a [CodeVector] {
+        self.indexed.quantized.get_codes(self.tiles[tile].header.rows[lane % LANES] as usize)
+    }
+
+    #[inline(always)]
+    pub fn compute_limits<S: Simd>(&self, simd: S, tile: usize, checkpoint: usize) -> LaneValues {
+        let radii = f32x16::load_array_ref(simd, &self.tiles[tile].radii)
+            + self.rounding_errors[checkpoint];
+        compute_limits(radii, (checkpoint + 1) * self.encoder.plan.step, self.role)
+    }
+
+    #[inline(always)]
+    pub fn set_checkpoint<S: Simd>(&mut self, simd: S, checkpoint: usize) {
+        self.checkpoint = checkpoint;
+        for tile in 0..self.tiles.len() {
+            self.tiles[tile].limits = self.compute_limits(simd, tile, checkpoint);
+        }
+    }
+
+    /// Those of the 16 tiles of `group` that may hold a pair that matters with `tile` of `queries`.
+    #[inline(always)]
+    pub fn find_near_tiles<S: Simd>(
+        &self,
+        simd: S,
+        group: usize,
+        queries: &Self,
+        tile: usize,
+    ) -> LaneMask {
+        let (group, query_group) = (&self.groups[group], &queries.groups[tile / LANES]);
+        let radii =
+            f32x16::load_array_ref(simd, &group.max_radii).max(query_group.max_radii[tile % LANES]);
+        let others = match query_group.components[tile % LANES] {
+            MIXED_COMPONENTS => LaneMask::ALL,
+            component => LaneMask::from_simd(
+                u32x16::load_array_ref(simd, &group.components).simd_ne(component),
+            ),
+        };
+        if others.is_empty() {
+            others
+        } else {
+            others & group.boxes.find_within(&queries.tiles[tile].header.bounds, radii)
+        }
+    }
+
+    /// Replace the contents by `points`.
+    #[inline(always)]
+    pub fn load<S: Simd>(&mut self, simd: S, points: &[u32]) {
+        let (plan, tile_count) = (&self.encoder.plan, points.len().div_ceil(LANES));
+        if self.terms.len() < tile_count * plan.checkpoint_count {
+            self.words = buffer::zeroed(tile_count * plan.word_count());
+            self.terms = buffer::zeroed(tile_count * plan.checkpoint_count);
+        }
+        self.tiles.resize(tile_count, Tile::zeroed());
+        self.groups.resize_with(tile_count.div_ceil(LANES), TileGroup::default);
+        for (index, members) in points.chunks(LANES).enumerate() {
+            let tile = &mut self.tiles[index];
+            tile.points = std::array::from_fn(|lane| members[lane.min(members.len() - 1)]);
+            tile.lanes = LaneMask::from_lane_count(members.len());
+            (tile.stale_lanes, tile.lengths) = (tile.lanes, [f32::NEG_INFINITY; LANES]);
+            self.copy_prefixes(simd, index);
+            let (tile, embedded) = (&mut self.tiles[index], &self.indexed.embedded);
+            if embedded.has_zero_rows() {
+                tile.zero_lanes =
+                    tile.lanes.filter(|lane| embedded.is_zero_row(tile.header.rows[lane] as usize));
+            }
+            self.groups[index / LANES].boxes.set(index % LANES, &tile.header.bounds);
+            self.refresh_tile(simd, index);
+        }
+    }
+
+    /// Fill the header, the words and the terms of the tile at `index`, whose points are set.
+    #[inline(always)]
+    fn copy_prefixes<S: Simd>(&mut self, simd: S, index: usize) {
+        let (plan, stored, tile) =
+            (&self.encoder.plan, &self.indexed.prefixes, &mut self.tiles[index]);
+        let (word_count, term_count, role) = (plan.word_count(), plan.checkpoint_count, self.role);
+        let words = &mut self.words[index * word_count..][..word_count];
+        let terms = &mut self.terms[index * term_count..][..term_count];
+        let get_terms = |source: usize, checkpoint: usize| {
+            let terms = &stored.terms[source * term_count + checkpoint];
+            if role == Role::Query { &terms.half_norms } else { &terms.offset_half_norms }
+        };
+        let first = tile.points[0] as usize;
+        if first.is_multiple_of(LANES)
+            && tile.points[LANES - 1] as usize == first + LANES - 1
+            && tile.lanes == LaneMask::ALL
+        {
+            tile.header = stored.headers[first / LANES];
+            words.copy_from_slice(&stored.words[first / LANES * word_count..][..word_count]);
+            for (checkpoint, out) in terms.iter_mut().enumerate() {
+                *out = LaneValues::new(simd, get_terms(first / LANES, checkpoint), role);
+            }
+        } else {
+            let sources = tile.points.map(|point| (point as usize / LANES, point as usize % LANES));
+            tile.header.bounds = ProjectedBox::EMPTY;
+            for (lane, (source, slot)) in sources.into_iter().enumerate() {
+                let (header, from) = (&mut tile.header, &stored.headers[source]);
+                header.bounds.include(&from.bounds);
+                (header.rows[lane], header.scales[lane]) = (from.rows[slot], from.scales[slot]);
+                header.squared_norms[lane] = from.squared_norms[slot];
+                header.error_bounds[lane] = from.error_bounds[slot];
+                for (out, from) in words.iter_mut().zip(&stored.words[source * word_count..]) {
+                    out.0[lane] = from.0[slot];
+                }
+            }
+            for (checkpoint, out) in terms.iter_mut().enumerate() {
+                *out = LaneValues::new(
+                    simd,
+                    &sources.map(|(source, slot)| get_terms(source, checkpoint)[slot]),
+                    role,
+                );
+            }
+        }
+        if role == Role::Query {
+            for word in words {
+                let codes =
+                    i32x16::load_array_ref(simd, &word.0).bitcast::<u8x64<S>>() + OPERAND_OFFSET;
+                word.0 = deinterleave_lanes(codes.bitcast()).to_array();
+            }
+        }
+    }
+
+    /// Read the thresholds and the components of the stale lanes of the tile at `index`.
+    #[inline(always)]
+    pub fn refresh_tile<S: Simd>(&mut self, simd: S, index: usize) {
+        let (tile, group) = (&mut self.tiles[index], &mut self.groups[index / LANES]);
+        if tile.stale_lanes.is_empty() {
+            return;
+        }
+        for lane in std::mem::take(&mut tile.stale_lanes).iter() {
+            let point = tile.points[lane] as usize;
+            tile.components[lane] = self.visitor.get_component(point, self.role);
+            if self.has_thresholds {
+                tile.lengths[lane] =
+                    self.filter.compute_lengths(self.visitor.get_threshold(point)).1 as f32;
+            }
+        }
+        // A neighbor is at most the distance longer than the point, which bounds its own error.
+        let norms = f32x16::load_array_ref(simd, &tile.header.squared_norms).sqrt();
+        let errors = norms * self.relative_error
+            + f32x16::load_array_ref(simd, &tile.header.error_bounds) * 3.0;
+        let factor = self.encoder.plan.scale * self.encoder.gain / (1.0 - self.relative_error);
+        let radii = (f32x16::load_array_ref(simd, &tile.lengths) + errors) * factor;
+        (tile.radii, group.max_radii[index % LANES]) = (radii.to_array(), radii.reduce_max());
+
+        let first = tile.components[0];
+        let others =
+            LaneMask::from_simd(u32x16::load_array_ref(simd, &tile.components).simd_ne(first));
+        group.components[index % LANES] =
+            if (others & tile.lanes).is_empty() { first } else { MIXED_COMPONENTS };
+        self.tiles[index].limits = self.compute_limits(simd, index, self.checkpoint);
+    }
+
+    /// The largest radius, and the component of all points or [`MIXED_COMPONENTS`].
+    pub fn summarize(&self) -> (f32, u32) {
+        let first = self.groups[0].components[0];
+        let components = self.groups.iter().flat_map(|group| group.components);
+        let is_uniform = components.take(self.tiles.len()).all(|component| component == first);
+        let radii = self.groups.iter().flat_map(|group| group.max_radii);
+        let max_radius = radii.take(self.tiles.len()).fold(-1.0, f32::max);
+        (max_radius, if is_uniform { first } else { MIXED_COMPONENTS })
+    }
+}
