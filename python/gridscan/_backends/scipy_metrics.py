@@ -16,6 +16,7 @@ from gridscan._backends.embeddings import Embedding, create_embedding
 from gridscan._backends.native import DenseBackend
 from gridscan._backends.pairwise import PairwiseBackend, compute_row_keys
 from gridscan._backends.protocol import Bracket, Queries
+from gridscan._backends.symmetry import SymmetricPairCache
 from gridscan._backends.threads import compute_in_tasks
 from gridscan._errors import Argument, ArgumentValueError, Row
 from gridscan._optional import import_optional
@@ -55,7 +56,21 @@ class ScipyBackend(PairwiseBackend):
     def create_dataset(
         self, attributes: Attributes, eps: float, n_jobs: int | None
     ) -> _native.Dataset:
-        callback = self._create_callback(self.rows, eps, n_jobs)
+        is_pruned = self._uses_matrix_product or self._select_candidate_index(eps)
+        if is_pruned or self.row_count < _MIN_PRUNED_ROWS or eps == math.inf:
+            callback = self._create_callback(self.rows, eps, n_jobs)
+        else:
+
+            def compute_matrix(queries: Indices, targets: Indices) -> Floats:
+                return self._compute_in_threads(
+                    self.rows[queries], self.rows.take(targets, 0), n_jobs
+                )
+
+            cache = SymmetricPairCache(compute_matrix, self.row_count, eps)
+            size = min(max(32, BLOCK_VALUES // self.row_count), self.row_count // 6)
+            callback = _native.DistanceCallback.from_blocks(
+                cache.compute_block, self.row_count, size
+            )
         return _native.Dataset.from_callback(callback, attributes.to_native(self.is_missing), True)
 
     def convert_queries(self, Y: Any, settings: Settings) -> Queries:

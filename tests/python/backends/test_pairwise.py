@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 import gridscan
-from gridscan._backends import scipy_metrics
+from gridscan._backends import scipy_metrics, symmetry
 from support import edge_cases, reference
 from support.edge_cases import choose_option
 
@@ -30,6 +30,7 @@ QUERY_COUNT = 25  # the first rows of a case are for predicting
 @pytest.fixture(autouse=True)
 def use_small_blocks(monkeypatch):
     monkeypatch.setattr(scipy_metrics, "BLOCK_VALUES", scipy_metrics.BLOCK_VALUES // 256)
+    monkeypatch.setattr(symmetry, "_MAX_PENDING_PAIRS", 1000)
 
 
 def assert_matches_reference(rng, X, Y, D, query_distances, *, exact=True, **data):
