@@ -234,8 +234,14 @@ class Hierarchy:
 
     def extract_hdbscan(
         self, selection: _Selection, n_jobs: int | None
-    ) -> tuple[_Integers, NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """The labels, probabilities, outlier scores and each cluster's reachability threshold."""
+    ) -> tuple[
+        _Integers,
+        NDArray[np.float64],
+        NDArray[np.float64],
+        NDArray[np.float64],
+        NDArray[np.float64],
+    ]:
+        """Labels, probabilities, outlier scores, and each cluster's threshold and stability."""
 
     def extract_cluster_tree(
         self, selection: _Selection, n_jobs: int | None
@@ -243,7 +249,8 @@ class Hierarchy:
         """The condensed tree, in which a cluster follows its parent.
 
         The keys are "parent" (-1 for a root), "birth_lambda", "death_lambda", "size", "stability"
-        and "label" (-1 if not selected).
+        and "label" (-1 if not selected). For each row, "row_cluster" is its last cluster (-1 if it
+        has none), and "row_lambda" is the lambda at which it leaves that cluster.
         """
 
     def extract_dbscan(self, eps: float, n_jobs: int | None) -> tuple[_Integers, _Mask, int]: ...

@@ -159,6 +159,8 @@ class Clustering(NDArrayOperatorsMixin):
         With `time` there are also ``time_min``, ``time_max`` and ``duration``. With `boxsize`,
         ``{axis}_spans_box`` marks a cluster that wraps all the way around; any other is unwrapped.
 
+        For HDBSCAN, the last column is the ``stability`` by which "eom" compares clusters.
+
         Sparse rows have no axes here, and precomputed distances no representative or radius either.
 
         Returns
@@ -173,9 +175,10 @@ class Clustering(NDArrayOperatorsMixin):
         >>> summary["size"], summary["x0_mean"]
         (array([3, 2]), array([ 1. , 10.5]))
         """
-        return build_summary(
+        columns = build_summary(
             self._dataset, self._get_clusters(), self._get_max_gap(), self._settings.n_jobs
         )
+        return columns | self._get_own_columns()
 
     def to_geodataframe(self, geometry: Shape = "hull") -> GeoDataFrame:
         """Return `summary` with a shape for each cluster. Needs the extra `geo`.
@@ -329,6 +332,10 @@ class Clustering(NDArrayOperatorsMixin):
         """The arguments that only this algorithm takes."""
         eps, border = self._settings.eps, self._settings.border
         return {"eps": eps, "border": border, "min_cluster_size": self._min_cluster_size}
+
+    def _get_own_columns(self) -> Columns:
+        """The columns of `summary` that only this algorithm has."""
+        return {}
 
     def _create_predictor(self) -> Predictor:
         labels, is_core = self._unfiltered

@@ -2,7 +2,8 @@
 
 Format 2 adds the keys "is_swapped", "geometry", "times" and "boxsize", and lets "X" hold integers.
 Hierarchies and HDBSCAN results, which are new in it, add their own arrays.
-Format 3 adds "rounding_error", "units", the area in "geometry", and HDBSCAN's "selection".
+Format 3 adds "rounding_error", "units", the area in "geometry", and HDBSCAN's "selection" and
+"stabilities".
 Every earlier format must always load.
 """
 

@@ -21,6 +21,8 @@ pub struct HdbscanClustering {
     /// This is the float just below the cluster's birth level or, if that is infinite, the greatest
     /// finite level at which its labelled rows split or leave (0 if there is none).
     pub reachability_thresholds: Vec<f64>,
+    /// The stability of each cluster, as in [`ClusterTree`](super::ClusterTree::stabilities).
+    pub stabilities: Vec<f64>,
 }
 
 impl HdbscanClustering {
@@ -81,7 +83,16 @@ pub fn label_rows(
     let selected_clusters = number_by_first_row(&mut labels, tree.clusters.len());
     let reachability_thresholds =
         buffer::collect_exact(selected_clusters.iter().map(|&index| thresholds[index as usize]));
-    HdbscanClustering { labels, probabilities, outlier_scores, reachability_thresholds }
+    let stabilities = buffer::collect_exact(
+        selected_clusters.iter().map(|&index| tree.clusters[index as usize].stability),
+    );
+    HdbscanClustering {
+        labels,
+        probabilities,
+        outlier_scores,
+        reachability_thresholds,
+        stabilities,
+    }
 }
 
 fn tabulate_exit_clusters(tree: &CondensedTree, selection: &Selection) -> Vec<ExitCluster> {

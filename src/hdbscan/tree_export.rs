@@ -23,6 +23,10 @@ pub struct ClusterTree {
     /// The cluster's value in [`HdbscanClustering::labels`](super::HdbscanClustering::labels), or
     /// -1 if it is not selected.
     pub labels: Vec<i64>,
+    /// For each row, the index of the last cluster that contains it, or -1 if none does.
+    pub row_clusters: Vec<i64>,
+    /// For each row, the lambda at which it leaves that cluster, or 0 if it has none.
+    pub row_lambdas: Vec<f64>,
 }
 
 impl ClusterTree {
@@ -69,6 +73,12 @@ impl ClusterTree {
             sizes: collect_field(|cluster| cluster.size),
             stabilities: collect_field(|cluster| cluster.stability),
             labels: buffer::from_fn(order.len(), |new_index| labels[order[new_index]]),
+            row_clusters: buffer::from_fn(row_exits.clusters.len(), |row| {
+                new_indices[row_exits.clusters[row] as usize]
+            }),
+            row_lambdas: buffer::from_fn(row_exits.clusters.len(), |row| {
+                clusters[row_exits.clusters[row] as usize].compute_lambda(row_exits.levels[row])
+            }),
         }
     }
 }

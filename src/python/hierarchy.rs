@@ -88,10 +88,13 @@ impl PyHierarchy {
     ) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
         let params = selection.parse()?;
         let result = run_job(py, n_jobs, |runner| self.0.extract_hdbscan(&params, runner))?;
-        let [probabilities, outlier_scores, thresholds] =
-            [result.probabilities, result.outlier_scores, result.reachability_thresholds]
-                .map(|values| values.into_pyarray(py));
-        (result.labels.into_pyarray(py), probabilities, outlier_scores, thresholds)
+        (
+            result.labels.into_pyarray(py),
+            result.probabilities.into_pyarray(py),
+            result.outlier_scores.into_pyarray(py),
+            result.reachability_thresholds.into_pyarray(py),
+            result.stabilities.into_pyarray(py),
+        )
             .into_pyobject(py)
     }
 
@@ -110,6 +113,8 @@ impl PyHierarchy {
         columns.set_item("size", tree.sizes.into_pyarray(py))?;
         columns.set_item("stability", tree.stabilities.into_pyarray(py))?;
         columns.set_item("label", tree.labels.into_pyarray(py))?;
+        columns.set_item("row_cluster", tree.row_clusters.into_pyarray(py))?;
+        columns.set_item("row_lambda", tree.row_lambdas.into_pyarray(py))?;
         Ok(columns)
     }
 

@@ -350,6 +350,8 @@ fn cluster_tree_lists_clusters_by_birth_and_first_row() {
     assert_eq!(tree.sizes, [6.0, 2.0, 4.0, 2.0, 2.0]);
     assert_eq!(tree.stabilities, [0.75, 1.75, 1.5, 3.0, 1.0]);
     assert_eq!(tree.labels, [-1, 0, -1, 1, 2]);
+    assert_eq!(tree.row_clusters, [1, 1, 3, 3, 4, 4]);
+    assert_eq!(tree.row_lambdas, [1.0, 1.0, 2.0, 2.0, 1.0, 1.0]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ from gridscan._serialization import State, deserialize_dataset, serialize_datase
 from gridscan._text import format_count
 from gridscan._types import (
     Axes,
+    Columns,
     Floats,
     SelectionMethod,
 )
@@ -131,6 +132,72 @@ class Hierarchy:
                [4., 3.]])
         """
         return self._native.to_linkage(self._settings.n_jobs).reshape(-1, 4)
+
+    def to_condensed_tree(
+        self,
+        min_cluster_size: int = 5,
+        *,
+        cluster_selection_method: SelectionMethod = "eom",
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        allow_single_cluster: bool = False,
+    ) -> Columns:
+        """The tree from which `extract_hdbscan` selects, as a dict of columns.
+
+        Entry i describes node i. The first n nodes are the rows. The clusters follow in order of
+        birth, so each comes after its parent.
+
+        Parameters
+        ----------
+        min_cluster_size : int, default 5
+            The least number of rows, or sum of weights, of a cluster.
+        cluster_selection_method : {"eom", "leaf"}, default "eom"
+            Select the most stable clusters of the condensed tree, or its leaves.
+        cluster_selection_epsilon : float, default 0.0
+            Clusters that separate below this distance are not split.
+        max_cluster_size : int, optional
+            "eom" selects no larger cluster.
+        allow_single_cluster : bool, default False
+            Whether all rows, or a whole group, may be selected as one cluster.
+
+        Returns
+        -------
+        dict of arrays
+            ``parent`` is the cluster that the node ``child`` leaves at ``lambda`` (1 / eps). It is
+            -1, at lambda 0, for a root and for a row in no cluster. ``size`` is the node's number
+            of rows, or sum of weights. ``is_selected`` marks the clusters that get a label.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> hierarchy = gridscan.build_hierarchy([0, 1, 5, 7], min_samples=1)
+        >>> tree = hierarchy.to_condensed_tree(min_cluster_size=2)
+        >>> tree["parent"], tree["child"][tree["is_selected"]]
+        (array([ 5,  5,  6,  6, -1,  4,  4]), array([5, 6]))
+        >>> tree["lambda"].tolist()
+        [1.0, 1.0, 0.5, 0.5, 0.0, 0.25, 0.25]
+        """
+        selection = validate_selection(
+            min_cluster_size,
+            cluster_selection_method,
+            cluster_selection_epsilon,
+            max_cluster_size,
+            allow_single_cluster,
+        )
+        tree = self._native.extract_cluster_tree(selection, self._settings.n_jobs)
+        row_count, weights = self._dataset.backend.row_count, self._dataset.attributes.weights
+        parents = np.append(tree["row_cluster"], tree["parent"])
+        if weights is None:
+            sizes = np.append(np.ones(row_count, np.int64), tree["size"].astype(np.int64))
+        else:
+            sizes = np.append(weights, tree["size"])
+        return {
+            "parent": np.where(parents < 0, -1, parents + row_count),
+            "child": np.arange(len(parents), dtype=np.int64),
+            "lambda": np.append(tree["row_lambda"], tree["birth_lambda"]),
+            "size": sizes,
+            "is_selected": np.append(np.zeros(row_count, bool), tree["label"] >= 0),
+        }
 
     def plot(
         self,

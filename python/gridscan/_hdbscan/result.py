@@ -7,12 +7,13 @@ import numpy as np
 from gridscan._dataset import Dataset, Predictor
 from gridscan._result import Clustering
 from gridscan._serialization import State
-from gridscan._types import Floats, Labels
+from gridscan._types import Columns, Floats, Labels
 from gridscan._validation.parameters import Settings
 from gridscan._validation.selection import Selection
 
-# The labels, the probabilities, the outlier scores and each cluster's reachability threshold.
-type Extraction = tuple[Labels, Floats, Floats, Floats]
+# The labels, the probabilities, the outlier scores, and each cluster's reachability threshold and
+# stability.
+type Extraction = tuple[Labels, Floats, Floats, Floats, Floats]
 
 
 class HdbscanClustering(Clustering):
@@ -39,13 +40,17 @@ class HdbscanClustering(Clustering):
         core_distances: Floats,
         extraction: Extraction,
     ) -> None:
-        labels, self.probabilities, self.outlier_scores, self._thresholds = extraction
+        labels, self.probabilities, self.outlier_scores = extraction[:3]
+        self._thresholds, self._stabilities = extraction[3:]
         self._core_distances = core_distances
         self._selection_params = selection.to_arguments()
         super().__init__(dataset, settings, (labels, labels >= 0, len(self._thresholds)), 1)
 
     def _get_own_params(self) -> dict[str, Any]:
         return self._selection_params
+
+    def _get_own_columns(self) -> Columns:
+        return {"stability": self._stabilities.copy()}
 
     def _create_predictor(self) -> Predictor:
         return self._dataset.create_hdbscan_predictor(
@@ -65,6 +70,7 @@ class HdbscanClustering(Clustering):
             "selection": self._selection_params,
             "core_distances": self._core_distances,
             "reachability_thresholds": self._thresholds,
+            "stabilities": self._stabilities,
         }
 
     def __setstate__(self, state: State) -> None:
@@ -73,3 +79,5 @@ class HdbscanClustering(Clustering):
         self._selection_params = state.get("selection", {})
         self._core_distances = state["core_distances"].astype(np.float64)
         self._thresholds = state["reachability_thresholds"].astype(np.float64)
+        unknown = np.full(len(self._thresholds), np.nan)
+        self._stabilities = state.get("stabilities", unknown).astype(np.float64)

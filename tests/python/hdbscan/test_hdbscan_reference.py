@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, squareform
 import gridscan
 from support import hdbscan_reference as reference
 from support.pickles import round_trip_pickle
-from support.reference import compute_distances, mask_other_groups
+from support.reference import compute_distances, k_distances, mask_other_groups
 
 ALGORITHMS = ["auto", "grid", "tree", "brute", "queue"]
 KINDS = ["real", "rounded", "binary", "duplicated"]
@@ -47,6 +47,7 @@ def assert_matches(result, expected):
     assert result.n_clusters == len(expected.thresholds)
     assert_allclose(result.probabilities, expected.probabilities, atol=1e-9)
     assert_allclose(result.outlier_scores, expected.outlier_scores, atol=1e-9)
+    assert_allclose(result.summary()["stability"], expected.stabilities, rtol=1e-6)
 
 
 def renumber_by_first_row(labels):
@@ -76,6 +77,56 @@ def test_random_options_match_reference(kind, seed):
         assert_matches(result, expected)
         assert_array_equal(result.predict(X, groups), expected.labels)
         assert_array_equal(result.predict(Y, new_groups), expected_new)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", KINDS)
+def test_condensed_tree_matches_reference(kind, seed):
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    X, row_count = generate_rows(rng, kind), 70
+    X[0, 0] = np.nan
+    sample_weight = rng.integers(1, 12, row_count) / 4 if seed % 2 else None
+    weights = np.ones(row_count) if sample_weight is None else sample_weight
+    groups = np.append(rng.integers(2, size=row_count - 1), 2)
+    D = mask_other_groups(compute_distances(X), groups, groups)
+    selection = generate_selection(rng, D)
+    min_cluster_size = selection["min_cluster_size"]
+    reachability = reference.compute_mutual_reachability(D, k_distances(D, 3, sample_weight))
+
+    # A cluster is identified by its set of rows, and a row by its index.
+    expected = {row: (None, 0, weights[row]) for row in range(row_count)}
+    for group in range(3):
+        rows = np.flatnonzero((groups == group) & (D.diagonal() >= 0))
+        if weights[rows].sum() >= min_cluster_size:
+            tree = reference.CondensedTree(reachability, rows, weights, min_cluster_size)
+            for row, (node, level) in tree.exits.items():
+                expected[row] = frozenset(node.rows), tree.get_lambda(level), weights[row]
+            for node in tree.root.list_subtree():
+                parent = node.parent and frozenset(node.parent.rows)
+                birth_lambda = tree.get_lambda(node.birth_level)
+                expected[frozenset(node.rows)] = parent, birth_lambda, tree.get_size(node.rows)
+
+    hierarchy = gridscan.build_hierarchy(
+        X, 3, sample_weight=sample_weight, groups=groups, missing="noise"
+    )
+    tree = hierarchy.to_condensed_tree(**selection)
+    assert list(tree) == ["parent", "child", "lambda", "size", "is_selected"]
+    assert_array_equal(tree["child"], range(len(expected)))
+    members = [set() for _ in expected]
+    for row in range(row_count):
+        node = row
+        while (node := tree["parent"][node]) >= 0:
+            members[node].add(row)
+    keys = [*range(row_count), *map(frozenset, members[row_count:]), None]
+    for node, key in enumerate(keys[:-1]):
+        parent, birth_lambda, size = expected[key]
+        assert (keys[tree["parent"][node]], tree["size"][node]) == (parent, size)
+        assert tree["lambda"][node] == pytest.approx(birth_lambda)
+
+    clusters = hierarchy.extract_hdbscan(**selection).indices()
+    selected = [members[node] for node in np.flatnonzero(tree["is_selected"])]
+    assert len(selected) == len(clusters)
+    assert all(sum(rows.issuperset(cluster) for rows in selected) == 1 for cluster in clusters)
 
 
 @pytest.mark.parametrize(

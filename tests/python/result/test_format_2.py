@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
@@ -14,3 +15,12 @@ def test_format_2_pickle_returns_stored_outputs(name):
     assert_equal(get_outputs(stored["model"], CASES[name]), stored["expected"])
     rewritten = pickle.loads(pickle.dumps(stored["model"]))
     assert_equal(get_outputs(rewritten, CASES[name]), stored["expected"])
+
+
+def test_stability_is_nan_in_a_result_and_computed_from_a_hierarchy():
+    result, hierarchy = (
+        pickle.loads((DIRECTORY / f"{name}.pickle").read_bytes())["model"]
+        for name in ("hdbscan", "hierarchy")
+    )
+    assert np.isnan(result.summary()["stability"]).tolist() == [True] * result.n_clusters
+    assert hierarchy.extract_hdbscan().summary()["stability"].min() > 0

@@ -131,6 +131,7 @@ def get_result_outputs(result, case):
     summary = {
         name: column if isinstance(column, np.ndarray) else list(map(str, column))
         for name, column in result.summary().items()
+        if name != "stability"  # added after format 2
     }
     arrays = ("labels", "is_core", "probabilities", "outlier_scores")
     return {name: getattr(result, name) for name in arrays if hasattr(result, name)} | {

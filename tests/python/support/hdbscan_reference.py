@@ -32,6 +32,7 @@ class Result(NamedTuple):
     outlier_scores: np.ndarray
     core_distances: np.ndarray
     thresholds: list[float]  # by label: the greatest mutual reachability at which a new row joins
+    stabilities: list[float]  # by label
 
 
 def compute_mutual_reachability(D, core_distances):
@@ -169,14 +170,14 @@ def hdbscan(
             if cluster.birth_level == math.inf:
                 threshold = max(filter(math.isfinite, levels), default=0)
             if members:
-                found.append((members, threshold))
+                found.append((members, threshold, cluster.stability))
 
     labels, found = np.full(len(D), -1), sorted(found)
-    for label, (members, _) in enumerate(found):
+    for label, (members, *_) in enumerate(found):
         labels[members] = label
-    return Result(
-        labels, probabilities, outlier_scores, core_distances, [threshold for _, threshold in found]
-    )
+    thresholds = [threshold for _, threshold, _ in found]
+    stabilities = [stability for *_, stability in found]
+    return Result(labels, probabilities, outlier_scores, core_distances, thresholds, stabilities)
 
 
 def predict(D, result, min_samples, sample_weight=None, is_equal=None):

@@ -111,8 +111,8 @@ impl HierarchyReference {
         let row_count = self.core_distances.len();
         let mut probabilities = vec![0.0; row_count];
         let mut outlier_scores = vec![f64::NAN; row_count];
-        // The labelled rows and the reachability threshold of each selected cluster.
-        let mut selected: Vec<(Vec<usize>, f64)> = Vec::new();
+        // The labelled rows, the reachability threshold and the stability of each selected cluster.
+        let mut selected: Vec<(Vec<usize>, f64, f64)> = Vec::new();
 
         let mut rows: Vec<usize> = (0..row_count).collect();
         rows.retain(|&row| !self.core_distances[row].is_nan());
@@ -152,22 +152,23 @@ impl HierarchyReference {
                 let birth = cluster.birth_level;
                 let threshold =
                     if birth.is_finite() { birth.next_down() } else { max_finite_level };
-                selected.push((members, threshold));
+                selected.push((members, threshold, cluster.stability));
             }
         }
 
-        selected.retain(|(members, _)| !members.is_empty());
-        selected.sort_by_key(|(members, _)| members.iter().copied().min());
+        selected.retain(|(members, ..)| !members.is_empty());
+        selected.sort_by_key(|(members, ..)| members.iter().copied().min());
         let mut labels = vec![-1; row_count];
-        for (label, (members, _)) in (0..).zip(&selected) {
+        for (label, (members, ..)) in (0..).zip(&selected) {
             members.iter().for_each(|&row| labels[row] = label);
         }
-        let reachability_thresholds = selected.iter().map(|&(_, threshold)| threshold).collect();
+        let reachability_thresholds = selected.iter().map(|&(_, threshold, _)| threshold).collect();
         let mut clustering = HdbscanClustering::default();
         clustering.labels = labels;
         clustering.probabilities = probabilities;
         clustering.outlier_scores = outlier_scores;
         clustering.reachability_thresholds = reachability_thresholds;
+        clustering.stabilities = selected.iter().map(|&(.., stability)| stability).collect();
         clustering
     }
 
