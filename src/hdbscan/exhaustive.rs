@@ -22,9 +22,10 @@ use crate::search::thresholds::get_strict_threshold;
 use crate::util::atomic_distance::AtomicDistance;
 use crate::util::sampling::{find_quantile, sample_indices};
 
-/// The edges below this quantile of the core distances are settled first. That cheaply joins the
-/// inside of each cluster, whose pairs would all be within its height.
-const INNER_LEVEL_QUANTILE: f64 = 0.9;
+/// The forest is cut into *parts* at this multiple of a quantile of the core distances. Each is made
+/// minimal on its own, because all pairs inside a separate cluster are within its height in the forest.
+const CUT_FACTOR: f64 = 1.25;
+const CUT_QUANTILE: f64 = 0.9;
 const LEVEL_SAMPLE_LEN: usize = 256;
 
 /// Append the edges of the forest to `edges`, which has the capacity for them.
@@ -50,31 +51,32 @@ pub fn find_forest(
     let sample = sample_indices(graph.cores.len(), LEVEL_SAMPLE_LEN);
     let level = find_quantile(
         sample.map(|index| core_distances[graph.cores[index] as usize]),
-        INNER_LEVEL_QUANTILE,
+        CUT_QUANTILE,
     );
-    let [inner_progress, outer_progress, last_progress] = progress.split([0.3, 0.65, 0.05]);
-    let mut components = buffer::from_fn(layout.rows.len(), |point| point as u32);
-    for (low, high, progress) in
-        [(0.0, level, inner_progress), (level, f64::INFINITY, outer_progress)]
-    {
-        let bounds = buffer::from_fn(components.len(), |point| {
-            let height =
-                forest.find_bottleneck([point, forest.find_root(point)].map(|end| end as u32));
-            if height > low { height.min(high) } else { 0.0 }
-        });
-        graph.improve(&mut forest, &bounds, &components, progress);
-        components =
-            buffer::from_fn(components.len(), |point| forest.find_component(point, level) as u32);
+    let level = search.distance.to_reduced(CUT_FACTOR * search.distance.to_length(level));
+    let parts = graph.list_components(&forest, level.min(f64::MAX));
+    let [part_progress, tree_progress] = progress.split([0.3, 0.7]);
+    let points = buffer::from_fn(parts.len(), |point| point as u32);
+    let heights = list_heights(&forest, &parts);
+    graph.improve(&mut forest, &heights, &points, part_progress);
+    if graph.has_several(&parts) {
+        let heights = list_heights(&forest, &graph.list_components(&forest, f64::MAX));
+        graph.improve(&mut forest, &heights, &parts, tree_progress);
     }
     // Heights say nothing of the pairs between trees, which times can hide from the trees' roots.
-    if graph.cores.iter().any(|&core| trees[core as usize] != trees[graph.cores[0] as usize]) {
+    if graph.has_several(&trees) {
         let bounds = buffer::from_fn(trees.len(), |_| f64::INFINITY);
-        graph.improve(&mut forest, &bounds, &trees, last_progress);
+        graph.improve(&mut forest, &bounds, &trees, ProgressShare::UNREPORTED);
     }
     edges.extend(forest.edges.iter().map(|edge| Edge {
         rows: edge.ends.map(|end| layout.rows[end as usize]),
         level: search.distance.reduced_to_distance(edge.upper),
     }));
+}
+
+/// Each point's bottleneck to its entry of `roots`.
+fn list_heights(forest: &KruskalForest, roots: &[u32]) -> Vec<f64> {
+    buffer::from_fn(roots.len(), |point| forest.find_bottleneck([point as u32, roots[point]]))
 }
 
 /// The complete graph of the cores under mutual reachability.
@@ -104,6 +106,19 @@ impl Graph<'_> {
         });
     }
 
+    /// The root of each point under the edges of at most `max_weight`.
+    fn list_components(&self, forest: &KruskalForest, max_weight: f64) -> Vec<u32> {
+        buffer::from_fn(self.min_weights.len(), |point| {
+            forest.find_component(point, max_weight) as u32
+        })
+    }
+
+    fn has_several(&self, components: &[u32]) -> bool {
+        self.cores
+            .iter()
+            .any(|&core| components[core as usize] != components[self.cores[0] as usize])
+    }
+
     fn list_known_edges(&self, lists: &NeighborLists) -> Vec<BoundedEdge> {
         buffer::concatenate(&parallel::map(self.cores.chunks(1024), |cores| {
             let edges = cores.iter().flat_map(|&core| {
@@ -123,8 +138,7 @@ impl Graph<'_> {
     /// Give each root its lightest edge to another tree, until none has one. Returns each point's tree.
     fn connect_trees(&self, forest: &mut KruskalForest) -> Vec<u32> {
         loop {
-            let trees =
-                buffer::from_fn(self.min_weights.len(), |point| forest.find_root(point) as u32);
+            let trees = self.list_components(forest, f64::MAX);
             let roots = buffer::collect_all(
                 self.cores.iter().copied().filter(|&core| trees[core as usize] == core),
             );

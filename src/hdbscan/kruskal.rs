@@ -111,7 +111,7 @@ impl KruskalForest {
         point
     }
 
-    pub fn find_root(&self, point: usize) -> usize {
+    fn find_root(&self, point: usize) -> usize {
         self.find_component(point, f64::MAX)
     }
 }

@@ -1,6 +1,6 @@
 //! Estimates of what each search strategy would cost, from the pairs of a sample of centered rows.
 //!
-//! The unit is the time of one column of one pair in the prefix filter: about 1/64 of a cycle.
+//! The unit is the time of one column of one pair in the prefix filter: about 1/50 of a cycle.
 
 use ndarray::ArrayView2;
 
@@ -17,8 +17,9 @@ const PREFIX_ERROR_PER_COLUMN: f32 = 0.66;
 
 /// Keeps scaled coordinates finite.
 const MAX_SCALE: f32 = 1e6;
-/// The cost of finding a direction and projecting onto it, over that of the projection alone.
-const PROJECTION_OVERHEAD: f32 = 2.0;
+
+/// Among wide rows, the number of neighbors grows like about this power of the radius.
+const TYPICAL_DIMENSION: f32 = 50.0;
 
 /// The costs of the steps of an exhaustive search.
 #[derive(Clone, Copy)]
@@ -33,9 +34,9 @@ pub struct CascadeCosts {
 
 impl CascadeCosts {
     pub fn new(column_count: usize) -> Self {
-        let projection = 9 * column_count / 4 + 80;
+        let projection = 5 * column_count / 2 + 100;
         Self {
-            survivor: 8 * column_count + 1200,
+            survivor: 10 * column_count + 2500,
             dense_tile: projection * LANES * LANES,
             projection,
         }
@@ -111,13 +112,9 @@ impl PairSample {
                 neighbor_share.into(),
             )
         });
-        let radius = find_quantile(radii, 0.6) as f32;
-        Self {
-            column_count,
-            radius,
-            final_share: (neighbor_share * row_count as f32).min(1.0),
-            pairs,
-        }
+        let final_share = (neighbor_share * row_count as f32).min(1.0);
+        let radius = find_quantile(radii, 0.6) as f32 * final_share.powf(TYPICAL_DIMENSION.recip());
+        Self { pairs, column_count, radius, final_share }
     }
 
     /// The mean cost of a pair in a pruned search, given the rows along their principal directions.
@@ -156,27 +153,27 @@ pub struct PrefixPlanner<'a> {
     /// For each row, about its largest coordinate.
     magnitudes: Vec<f32>,
     scale: f32,
-    /// The least mean cost of a pair so far, with its length and scale.
-    best: (f32, usize, f32),
+    /// The least mean cost of a pair so far, and its length.
+    best: (f32, usize),
+    /// Whether the last coordinates removed survivors, but too few to pay for themselves.
+    is_past_best: bool,
 }
 
 impl<'a> PrefixPlanner<'a> {
-    pub fn new(sample: &'a PairSample, is_projected: bool, pairs_per_row: f32) -> Self {
+    /// `pairs_per_direction` is the number of pairs for each row that a direction is multiplied with.
+    pub fn new(sample: &'a PairSample, is_projected: bool, pairs_per_direction: f32) -> Self {
         let projection_cost = CascadeCosts::new(sample.column_count).projection as f32;
         Self {
             sample,
             is_projected,
-            encoding_cost: if is_projected {
-                PROJECTION_OVERHEAD * projection_cost / pairs_per_row
-            } else {
-                0.0
-            },
+            encoding_cost: if is_projected { projection_cost / pairs_per_direction } else { 0.0 },
             column_count: 0,
             squares: vec![0.0; sample.pairs.len()],
             previous_squares: vec![0.0; sample.pairs.len()],
             magnitudes: Vec::new(),
             scale: MAX_SCALE,
-            best: (f32::INFINITY, VECTOR_LEN, 1.0),
+            best: (f32::INFINITY, VECTOR_LEN),
+            is_past_best: false,
         }
     }
 
@@ -185,8 +182,10 @@ impl<'a> PrefixPlanner<'a> {
         self.best.0
     }
 
+    /// It is somewhat longer than the best length, because the search can choose a shorter one.
     pub fn get_plan(&self) -> PrefixPlan {
-        let (_, len, scale) = self.best;
+        let spare_len = if self.is_projected { VECTOR_LEN } else { 3 * VECTOR_LEN };
+        let (len, scale) = ((self.best.1 + spare_len).min(self.column_count), self.scale);
         let step = get_checkpoint_step(len);
         PrefixPlan {
             step,
@@ -196,9 +195,10 @@ impl<'a> PrefixPlanner<'a> {
         }
     }
 
-    /// Whether a prefix with `extra_count` more columns could cost less than `max_cost`.
+    /// Whether a longer prefix, of at least `extra_count` more columns, could cost less than `max_cost`.
     pub fn may_improve(&self, extra_count: usize, max_cost: f32) -> bool {
         self.column_count < self.sample.column_count
+            && !self.is_past_best
             && self.get_filter_cost(self.column_count + extra_count) < max_cost.min(self.best.0)
     }
 
@@ -242,8 +242,10 @@ impl<'a> PrefixPlanner<'a> {
         let cost = self.get_filter_cost(len)
             + (share * costs.survivor as f32).min(costs.projection as f32);
         if cost < self.best.0 {
-            self.best = (cost, len, self.scale);
+            self.best = (cost, len);
         }
+        self.is_past_best =
+            len > self.best.1 && 2.0 * share * (costs.survivor as f32) < costs.projection as f32;
     }
 
     /// The largest scale at which few distances in the segment wrap around, and few rows are clamped.

@@ -28,6 +28,10 @@ const MIN_QUANTIZED_COLUMNS: usize = 24;
 const MIN_QUANTIZED_GROUP_SIZE: usize = 32;
 /// Principal directions are found this many at a time, until more would not pay.
 const DIRECTION_BATCH_LEN: usize = 32;
+/// Finding a direction costs as much for each training row as projecting this many rows onto it.
+const TRAINING_COST: usize = 16;
+/// So many columns cost little to store, and serve the queries with the largest thresholds.
+const MIN_COLUMN_PREFIX_LEN: usize = 64;
 /// Directions must show this many times the variance of as many columns to be worth more batches.
 const MIN_VARIANCE_GAIN: f32 = 1.25;
 /// The mean cost of a pair in a scan whose boxes prune nearly everything, in the cost model's unit.
@@ -119,14 +123,18 @@ impl StorageSelector<'_> {
         let neighbor_count = self.options.merge_rule.map_or(1, |rule| rule.min_samples);
         let sample =
             PairSample::new(centered.view(), radius, neighbor_count as f32 / row_count as f32);
-        let pairs_per_row = self.count_pairs_per_row();
-        let mut columns = PrefixPlanner::new(&sample, false, pairs_per_row);
+        let training_len = (row_count / 16).clamp(192, 8192);
+        let pairs_per_direction =
+            self.count_pairs() / (row_count + TRAINING_COST * training_len) as f32;
+        let mut columns = PrefixPlanner::new(&sample, false, pairs_per_direction);
         let step = get_checkpoint_step(column_count);
-        while columns.may_improve(step, f32::INFINITY) {
+        while columns.column_count < MIN_COLUMN_PREFIX_LEN.min(column_count)
+            || columns.may_improve(step, f32::INFINITY)
+        {
             let start = columns.column_count;
             columns.extend(centered.slice(s![.., start..column_count.min(start + step)]));
         }
-        let mut projections = PrefixPlanner::new(&sample, true, pairs_per_row);
+        let mut projections = PrefixPlanner::new(&sample, true, pairs_per_direction);
         let is_sorted = self.has_rows(MIN_ROTATED_ROWS);
         if !is_sorted && !projections.may_improve(2 * DIRECTION_BATCH_LEN, columns.get_cost() / 2.0)
         {
@@ -136,8 +144,9 @@ impl StorageSelector<'_> {
             ));
         }
 
-        let training_rows = self.center_sample(transform, (row_count / 16).clamp(256, 8192));
-        let mut directions = PrincipalDirections::new(training_rows.view());
+        let training_rows = self.center_sample(transform, training_len);
+        let mut directions =
+            PrincipalDirections::new(training_rows.view(), if training_len > 1024 { 2 } else { 1 });
         let column_variance = columns.get_mean_square() / columns.column_count as f32;
         loop {
             let batch =
@@ -172,10 +181,10 @@ impl StorageSelector<'_> {
         ))
     }
 
-    /// The number of pairs that a scan compares, over the number of rows that it encodes.
-    fn count_pairs_per_row(&self) -> f32 {
+    /// The number of pairs that a scan compares.
+    fn count_pairs(&self) -> f32 {
         let pair_counts =
             self.partition.list.iter().map(|group| (group.range.len() as f32).powi(2) / 2.0);
-        pair_counts.sum::<f32>() / self.partition.len() as f32
+        pair_counts.sum()
     }
 }

@@ -103,7 +103,7 @@ impl CandidateList {
 
     /// Make the next compaction due after few candidates, where each costs more than a compaction.
     pub fn compact_sooner(&mut self) {
-        self.compaction_len = self.candidates.len() + self.candidates.len() / 4 + 2;
+        self.compaction_len = self.candidates.len() + self.candidates.len() / 3 + 2;
     }
 
     /// Returns the upper bound at `rank`.

@@ -1,6 +1,6 @@
 //! Approximate principal directions of a sample, by subspace iteration.
 //!
-//! Their accuracy affects only speed. Correctness requires only that they are orthonormal.
+//! Their accuracy affects only speed.
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
@@ -8,31 +8,28 @@ use super::approximate::MATMUL_SCRATCH_BYTES;
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::sampling::find_median;
 
-const ITERATION_COUNT: usize = 2;
 /// A fixed number of rows in a task makes the rounding independent of the thread count.
 const TASK_ROWS: usize = 128;
 
-/// Finds orthonormal directions, batch after batch, approximately by decreasing variance.
+/// Finds nearly orthonormal directions, batch after batch, approximately by decreasing variance.
 pub struct PrincipalDirections {
     sample: Array2<f32>,
-    /// The directions so far, one in each row, and the same before rounding.
+    /// The directions so far, one in each row.
     pub basis: Array2<f32>,
-    exact_basis: Vec<f64>,
+    iteration_count: usize,
 }
 
-/// The first `count` of the [`PrincipalDirections`] of `approximate_rows`.
+/// The first `count` principal directions of `approximate_rows`, orthonormal to within rounding.
 pub fn compute_principal_directions(
     approximate_rows: ArrayView2<f32>,
     count: usize,
 ) -> Array2<f32> {
-    let mut directions = PrincipalDirections::new(approximate_rows);
-    directions.extend(count);
-    directions.basis
+    PrincipalDirections::new(approximate_rows, 2).extend(count)
 }
 
 impl PrincipalDirections {
     /// The last column of `approximate_rows` holds each row's error bound.
-    pub fn new(approximate_rows: ArrayView2<f32>) -> Self {
+    pub fn new(approximate_rows: ArrayView2<f32>, iteration_count: usize) -> Self {
         let column_count = approximate_rows.ncols() - 1;
         buffer::ensure_available(
             16 * approximate_rows.len() + parallel::get_thread_count() * MATMUL_SCRATCH_BYTES,
@@ -46,48 +43,57 @@ impl PrincipalDirections {
             row *= (limit / error_bound).min(1.0);
         }
         sample -= &sample.mean_axis(Axis(0)).expect("the sample is not empty");
-        Self { sample, basis: Array2::zeros((0, column_count)), exact_basis: Vec::new() }
+        Self { sample, basis: Array2::zeros((0, column_count)), iteration_count }
     }
 
     /// Append `count` directions, up to the number of columns in all, and return them.
     pub fn extend(&mut self, count: usize) -> Array2<f32> {
         let (sample, start) = (&self.sample, self.basis.nrows());
-        let rows: Vec<usize> = (start..start + count).map(|row| row % sample.nrows()).collect();
-        let mut batch = sample.select(Axis(0), &rows);
-        for iteration in 0..ITERATION_COUNT {
-            batch -= &batch.dot(&self.basis.t()).dot(&self.basis);
+        // The sample is in input order, in which neighbors are often alike.
+        let get_row = |index: usize| {
+            (start / count + index * (sample.nrows() / count).max(1)) % sample.nrows()
+        };
+        let mut batch =
+            Array2::from_shape_fn((count, sample.ncols()), |(i, j)| sample[(get_row(i), j)]);
+        for iteration in 0..self.iteration_count {
+            batch = self.remove_known_directions(batch);
             if iteration > 0 {
-                batch = orthonormalize_rows(&batch, &mut Vec::new());
+                batch = orthonormalize_rows(&batch);
             }
             let blocks = sample.axis_chunks_iter(Axis(0), TASK_ROWS.max(sample.nrows() / 16));
             let products = parallel::map(blocks, |block| batch.dot(&block.t()).dot(&block));
             batch = products.into_iter().reduce(|a, b| a + b).expect("the sample is not empty");
         }
-        // This cheap pass leaves so little to cancel that one in `f64` usually suffices.
-        batch -= &batch.dot(&self.basis.t()).dot(&self.basis);
-        batch = orthonormalize_rows(&batch, &mut self.exact_basis);
+        batch = orthonormalize_rows(&self.remove_known_directions(batch));
+        // Cancellation has magnified the errors of the first removal.
+        batch = self.remove_known_directions(batch);
         self.basis.append(Axis(0), batch.view()).expect("the widths are equal");
         batch
     }
+
+    fn remove_known_directions(&self, rows: Array2<f32>) -> Array2<f32> {
+        if self.basis.is_empty() {
+            rows
+        } else {
+            &rows - rows.dot(&self.basis.t()).dot(&self.basis)
+        }
+    }
 }
 
-/// Gram-Schmidt in `f64`, which appends `rows` to `basis`. A linearly dependent row is replaced by
+/// Gram-Schmidt in `f64`. A linearly dependent row is replaced by
 /// an independent coordinate axis.
-fn orthonormalize_rows(rows: &Array2<f32>, basis: &mut Vec<f64>) -> Array2<f32> {
-    let (column_count, start) = (rows.ncols(), basis.len());
+fn orthonormalize_rows(rows: &Array2<f32>) -> Array2<f32> {
+    let (column_count, mut basis) = (rows.ncols(), Vec::with_capacity(rows.len()));
     let mut axes = (0..column_count)
-        .cycle()
-        .skip(start / column_count)
-        .take(column_count)
         .map(|axis| (0..column_count).map(|column| f64::from(column == axis)).collect());
     for row in rows.rows() {
         let mut candidates =
             std::iter::once(row.iter().map(|&value| value.into()).collect()).chain(&mut axes);
         let direction = candidates
-            .find_map(|candidate| vectorized!(_ => orthonormalize_vector(candidate, basis)));
+            .find_map(|candidate| vectorized!(_ => orthonormalize_vector(candidate, &basis)));
         basis.extend(direction.expect("the coordinate axes span the space"));
     }
-    Array2::from_shape_fn(rows.dim(), |(i, j)| basis[start + i * column_count + j] as f32)
+    Array2::from_shape_fn(rows.dim(), |(i, j)| basis[i * column_count + j] as f32)
 }
 
 /// Return the normalized component of `row` orthogonal to `basis`, or `None` if it is too small for

@@ -97,7 +97,7 @@ pub struct PrefixEncoder {
 }
 
 impl PrefixEncoder {
-    /// `directions` has orthonormal rows.
+    /// `directions` has nearly orthonormal rows.
     pub fn new(plan: PrefixPlan, directions: ArrayView2<f32>) -> Self {
         let direction_count = if plan.is_projected {
             plan.column_count()
@@ -111,10 +111,7 @@ impl PrefixEncoder {
                 out[directions.ncols()] = f32::EPSILON;
             }
         });
-        // The Frobenius norm of the errors bounds their spectral norm.
-        let error_squares: f32 =
-            basis.headers.iter().map(|header| header.error_bound.powi(2)).sum();
-        Self { plan, basis, gain: 1.0001 + error_squares.sqrt() }
+        Self { plan, gain: bound_gain(&basis), basis }
     }
 
     /// Each row's coordinates on the axes of the boxes.
@@ -264,6 +261,28 @@ impl TileHeader {
         }
         header
     }
+}
+
+/// A bound on the factor by which projecting onto the quantized `basis` lengthens a vector. Its square
+/// is an eigenvalue of the directions' Gram matrix, and so at most the largest sum of a row of that.
+fn bound_gain(basis: &QuantizedRows) -> f32 {
+    let list_tile = |tile: usize| std::array::from_fn(|lane| (tile * LANES + lane) as u32);
+    let tile_count = basis.headers.len() / LANES;
+    let row_sums = parallel::map(0..tile_count, |tile| {
+        vectorized!(simd => {
+            let (mut rows, mut sums) = (TransposedRows::default(), f32x16::splat(simd, 0.0));
+            rows.load(basis, &list_tile(tile), usize::MAX);
+            for other in 0..tile_count {
+                let products = rows.multiply(simd, basis, &list_tile(other));
+                for slot in 0..LANES {
+                    sums += products[slot].abs() * basis.headers[other * LANES + slot].scale;
+                }
+            }
+            (sums * f32x16::from_fn(simd, |lane| basis.headers[tile * LANES + lane].scale)).reduce_max()
+        })
+    });
+    let rounding_error = basis.headers.len() as f32 * 16.0 * f32::EPSILON;
+    (row_sums.into_iter().fold(1.0, f32::max) * (1.0001 + rounding_error)).sqrt()
 }
 
 /// Apply an orthogonal Hadamard transform to the first columns, so that the leading principal

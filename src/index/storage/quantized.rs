@@ -16,10 +16,13 @@ pub const MAX_COLUMNS: usize = 1 << 17;
 /// The number of columns in a [`CodeVector`].
 pub const VECTOR_LEN: usize = 16;
 const MAX_CODE: f32 = 32767.0;
-/// A dot product has a partial sum for each word of a vector.
-const PART_COUNT: usize = VECTOR_LEN / 2;
-/// If the codes of each partial sum have at most this norm before
-/// rounding, it fits `i32` by the Cauchy-Schwarz inequality.
+const WORDS_PER_VECTOR: usize = VECTOR_LEN / 2;
+/// A dot product is split into at most this many partial sums: by word of a vector, or by run of vectors.
+const MAX_PART_COUNT: usize = WORDS_PER_VECTOR;
+/// Shorter runs would be more precise, but each ends with a conversion.
+const MIN_RUN_LEN: usize = 8;
+/// If the codes of each partial sum have at most this norm before rounding, it fits `i32` by the
+/// Cauchy-Schwarz inequality.
 const MAX_PARTIAL_NORM: f32 = 46000.0;
 /// Keeps products of scales normal. Smaller values are counted as rounding error.
 const MIN_SCALE: f32 = 1e-18;
@@ -91,6 +94,12 @@ impl QuantizedRows {
     }
 }
 
+/// The number of consecutive vectors in a partial sum.
+#[inline(always)]
+fn get_run_len(vector_count: usize) -> usize {
+    vector_count.div_ceil(MAX_PART_COUNT).max(MIN_RUN_LEN)
+}
+
 /// Quantize `values`, which are within `input_error` of the true row.
 #[inline(always)]
 fn quantize_row<S: Simd>(
@@ -100,14 +109,19 @@ fn quantize_row<S: Simd>(
     codes: &mut [CodeVector],
 ) -> RowHeader {
     let zero = f32x16::splat(simd, 0.0);
-    let (mut magnitudes, mut squares) = (zero, zero);
-    for vector in values {
-        let vector = f32x16::load_array_ref(simd, vector);
-        (magnitudes, squares) = (magnitudes.max(vector.abs()), vector.mul_add(vector, squares));
+    let (mut magnitudes, mut squares, mut max_square) = (zero, zero, 0.0);
+    for run in values.chunks(get_run_len(values.len())) {
+        let mut run_squares = zero;
+        for vector in run {
+            let vector = f32x16::load_array_ref(simd, vector);
+            (magnitudes, run_squares) =
+                (magnitudes.max(vector.abs()), vector.mul_add(vector, run_squares));
+        }
+        (squares, max_square) = (squares + run_squares, run_squares.reduce_sum().max(max_square));
     }
-    let partial_squares = squares.unzip_low(zero) + squares.unzip_high(zero);
+    let word_squares = squares.unzip_low(zero) + squares.unzip_high(zero);
     let scale = (magnitudes.reduce_max() / MAX_CODE)
-        .max(partial_squares.reduce_max().sqrt() / MAX_PARTIAL_NORM)
+        .max(word_squares.reduce_max().max(max_square).sqrt() / MAX_PARTIAL_NORM)
         .max(MIN_SCALE);
     let (inverse_scale, mut residual_squares) = (scale.recip(), zero);
     for (vector, out) in values.iter().zip(&mut *codes) {
@@ -125,7 +139,7 @@ fn quantize_row<S: Simd>(
     RowHeader { scale, squared_norm: square * scale * scale, error_bound }
 }
 
-/// The dot product of two rows' codes. Its error is at most [`PART_COUNT`] `f32` roundings of the
+/// The dot product of two rows' codes. Its error is at most [`MAX_PART_COUNT`] `f32` roundings of the
 /// product of their norms.
 #[inline(always)]
 pub fn multiply_rows<S: Simd>(simd: S, a: &[CodeVector], b: &[CodeVector]) -> f32 {
@@ -139,7 +153,7 @@ pub fn multiply_rows<S: Simd>(simd: S, a: &[CodeVector], b: &[CodeVector]) -> f3
 
 /// The codes of 16 rows, one row in each lane.
 #[derive(Default)]
-pub struct TransposedRows(Vec<[Words; PART_COUNT]>);
+pub struct TransposedRows(Vec<[Words; WORDS_PER_VECTOR]>);
 
 impl TransposedRows {
     /// Load up to `max_column_count` columns of the rows `members`.
@@ -150,10 +164,10 @@ impl TransposedRows {
             Zeroable::zeroed(),
         );
         for lane in 0..LANES {
-            let vectors: &[[i32; PART_COUNT]] =
+            let vectors: &[[i32; WORDS_PER_VECTOR]] =
                 bytemuck::cast_slice(rows.get_codes(members[lane] as usize));
             for (out, words) in self.0.iter_mut().zip(vectors) {
-                for part in 0..PART_COUNT {
+                for part in 0..WORDS_PER_VECTOR {
                     out[part].0[lane] = words[part];
                 }
             }
@@ -177,29 +191,32 @@ impl TransposedRows {
         others: &[u32; LANES],
     ) -> [f32x16<S>; LANES] {
         const BATCH_LEN: usize = 4;
+        let (vectors, run_len) =
+            (self.0.as_flattened(), get_run_len(self.0.len()) * WORDS_PER_VECTOR);
         let mut products = [f32x16::splat(simd, 0.0); LANES];
-        let batches = others.as_chunks::<BATCH_LEN>().0.iter();
-        for (others, products) in batches.zip(products.as_chunks_mut::<BATCH_LEN>().0) {
-            // Equal lengths remove the bounds checks from the loop.
-            let mut words: [&[[i32; PART_COUNT]]; BATCH_LEN] = [&[]; BATCH_LEN];
-            for i in 0..BATCH_LEN {
-                words[i] =
-                    &bytemuck::cast_slice(rows.get_codes(others[i] as usize))[..self.0.len()];
-            }
-            for part in 0..PART_COUNT {
+        for first in (0..LANES / BATCH_LEN).map(|batch| batch * BATCH_LEN) {
+            let mut start = 0;
+            while start < vectors.len() {
+                let run = &vectors[start..vectors.len().min(start + run_len)];
+                // Equal lengths remove the bounds checks from the loop.
+                let mut words: [&[i32]; BATCH_LEN] = [&[]; BATCH_LEN];
+                for i in 0..BATCH_LEN {
+                    words[i] = &bytemuck::cast_slice(rows.get_codes(others[first + i] as usize))
+                        [start..][..run.len()];
+                }
                 let mut sums = [i32x16::splat(simd, 0); BATCH_LEN];
-                for index in 0..self.0.len() {
-                    let vector: i16x32<S> =
-                        i32x16::load_array_ref(simd, &self.0[index][part].0).bitcast();
+                for index in 0..run.len() {
+                    let vector: i16x32<S> = i32x16::load_array_ref(simd, &run[index].0).bitcast();
                     for i in 0..BATCH_LEN {
                         sums[i] += vector.pairwise_dot_product(
-                            i32x16::splat(simd, words[i][index][part]).bitcast::<i16x32<S>>(),
+                            i32x16::splat(simd, words[i][index]).bitcast::<i16x32<S>>(),
                         );
                     }
                 }
                 for i in 0..BATCH_LEN {
-                    products[i] += sums[i].to_float::<f32x16<S>>();
+                    products[first + i] += sums[i].to_float::<f32x16<S>>();
                 }
+                start += run_len;
             }
         }
         products

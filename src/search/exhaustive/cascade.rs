@@ -108,18 +108,34 @@ impl<'a> Cascade<'a> {
     #[inline(always)]
     fn compare_query_tile<S: Simd>(&mut self, simd: S, tile: usize) {
         let end = if self.is_diagonal { tile + 1 } else { self.references.tiles.len() };
-        // On the diagonal, descending order starts with the nearest tiles.
-        for group in (0..end.div_ceil(LANES)).rev() {
+        // On the diagonal, descending order starts with the nearest tiles. Elsewhere, ascending
+        // order lets the processor prefetch.
+        let (group_count, is_descending) = (end.div_ceil(LANES), self.is_diagonal);
+        // Inside a tight cluster the prefixes reject too few pairs, so ever more tiles go without them.
+        let (mut dense_run_len, mut unfiltered_count) = (0, 0);
+        for step in 0..group_count {
+            let group = if is_descending { group_count - 1 - step } else { step };
             let mut others = self.references.find_near_tiles(simd, group, &self.queries, tile)
                 & LaneMask::from_lane_count((end - group * LANES).min(LANES));
             self.tile_pair_count += others.len();
-            while let Some(other) = others.pop_last().map(|lane| group * LANES + lane) {
-                let pairs = self.filter_prefixes(simd, tile, other);
-                let lanes = pairs.find_paired_lanes(simd, LaneMask::ALL);
-                if lanes.len() < MIN_CROWDED_LANES {
-                    self.push_survivors(tile, other, &pairs, lanes);
+            while let Some(lane) = if is_descending { others.pop_last() } else { others.pop() } {
+                let other = group * LANES + lane;
+                if unfiltered_count > 0 {
+                    unfiltered_count -= 1;
+                    self.compare_whole_tiles(tile, other, PairMask([u16::MAX; LANES]));
                 } else {
-                    self.compare_crowded_tiles(tile, other, pairs);
+                    let pairs = self.filter_prefixes(simd, tile, other);
+                    let lanes = pairs.find_paired_lanes(simd, LaneMask::ALL);
+                    if lanes.len() < MIN_CROWDED_LANES {
+                        self.push_survivors(tile, other, &pairs, lanes);
+                        dense_run_len = 0;
+                    } else if let Some(pairs) = self.thin_out_survivors(tile, other, pairs) {
+                        self.compare_whole_tiles(tile, other, pairs);
+                        (unfiltered_count, dense_run_len) =
+                            (dense_run_len / 2, 2 * dense_run_len + 1);
+                    } else {
+                        dense_run_len = 0;
+                    }
                 }
                 if self.survivors.len() + self.pairs.len() >= BATCH_LEN {
                     self.visit_survivors(tile);
@@ -205,41 +221,47 @@ impl<'a> Cascade<'a> {
         }
     }
 
-    /// Handle the survivors of two tiles in the cheapest way: one by one, by a longer prefix, or all at once.
+    /// Queue the many survivors of two tiles, after a longer prefix if that pays. Returns them instead if
+    /// multiplying the whole tiles is cheaper.
     #[inline(never)]
-    fn compare_crowded_tiles(&mut self, tile: usize, other: usize, mut pairs: PairMask) {
+    fn thin_out_survivors(
+        &mut self,
+        tile: usize,
+        other: usize,
+        pairs: PairMask,
+    ) -> Option<PairMask> {
         let last_checkpoint =
             self.search.index.config.storage.get_encoder().plan.checkpoint_count - 1;
         let (full_cost, mut is_full_length) =
             (self.get_filter_cost(last_checkpoint), self.queries.checkpoint == last_checkpoint);
-        vectorized!(simd => loop {
+        vectorized!(simd => { let mut pairs = pairs; loop {
             let (query, reference) = (&self.queries.tiles[tile], &self.references.tiles[other]);
-            let components = u32x16::load_array_ref(simd, &reference.components);
-            for lane in 0..LANES {
-                pairs.0[lane] &= LaneMask::from_simd(components.simd_ne(query.components[lane])).0;
-            }
-            pairs = PairMask::restricted(pairs.to_simd(simd), query.lanes, reference.lanes);
+            pairs = PairMask::restricted(pairs.to_simd(simd) & find_unmerged_pairs(simd, query, reference), query.lanes, reference.lanes);
             let cost = usize::from(pairs.to_simd(simd).count_ones().reduce_sum()) * self.costs.survivor;
             if !is_full_length && cost.min(self.costs.dense_tile) > 2 * full_cost {
                 pairs = self.filter_at_checkpoint(simd, tile, other, last_checkpoint);
                 (is_full_length, self.avoidable_cost) = (true, self.avoidable_cost + full_cost);
             } else if cost > self.costs.dense_tile {
-                return self.compare_whole_tiles(simd, tile, other, &pairs);
+                return Some(pairs);
             } else {
-                return self.push_survivors(tile, other, &pairs, pairs.find_paired_lanes(simd, LaneMask::ALL));
+                self.push_survivors(tile, other, &pairs, pairs.find_paired_lanes(simd, LaneMask::ALL));
+                return None;
             }
-        });
+        }})
     }
 
     /// Multiply all rows of two tiles, and record those of `pairs` that remain.
+    #[inline(never)]
+    fn compare_whole_tiles(&mut self, tile: usize, other: usize, pairs: PairMask) {
+        let previous_len = self.pairs.len();
+        vectorized!(simd => self.multiply_tiles(simd, tile, other, &pairs));
+        // A longer prefix would not remove the true pairs.
+        let true_cost = (self.pairs.len() - previous_len) * self.costs.survivor;
+        self.avoidable_cost += self.costs.dense_tile.saturating_sub(true_cost);
+    }
+
     #[inline(always)]
-    fn compare_whole_tiles<S: Simd>(
-        &mut self,
-        simd: S,
-        tile: usize,
-        other: usize,
-        pairs: &PairMask,
-    ) {
+    fn multiply_tiles<S: Simd>(&mut self, simd: S, tile: usize, other: usize, pairs: &PairMask) {
         let (query, reference) = (&self.queries.tiles[tile], &self.references.tiles[other]);
         if !std::mem::replace(&mut self.is_transposed, true) {
             self.transposed.load(&self.queries.indexed.quantized, &query.header.rows, usize::MAX);
@@ -249,19 +271,16 @@ impl<'a> Cascade<'a> {
             &self.references.indexed.quantized,
             &reference.header.rows,
         );
-        let pairs = PairMask(
-            (find_possible_pairs(simd, query, reference, &products) & pairs.to_simd(simd))
-                .to_array(),
-        );
-        let previous_len = self.pairs.len();
-        for lane in pairs.find_paired_lanes(simd, LaneMask::ALL).iter() {
+        let pairs = find_possible_pairs(simd, query, reference, &products) & pairs.to_simd(simd);
+        if pairs.simd_eq(0).all_true() {
+            return;
+        }
+        let pairs = PairMask((pairs & find_unmerged_pairs(simd, query, reference)).to_array());
+        for lane in (pairs.find_paired_lanes(simd, LaneMask::ALL) & query.lanes).iter() {
             for slot in self.restrict_slots(tile, lane, other, LaneMask(pairs.0[lane])).iter() {
                 self.push_pair(tile, Survivor::new(other, lane, slot), products[slot][lane]);
             }
         }
-        // A longer prefix would not remove the true pairs.
-        let true_cost = (self.pairs.len() - previous_len) * self.costs.survivor;
-        self.avoidable_cost += self.costs.dense_tile.saturating_sub(true_cost);
     }
 
     /// Multiply the rows of the survivors, visit the pairs that remain, and refresh their points.
@@ -347,8 +366,8 @@ impl<'a> Cascade<'a> {
         let ratio = std::mem::take(&mut self.avoidable_cost) as f32 / step_cost as f32;
         self.cooldown = self.cooldown.saturating_sub(1);
         let next = match ratio {
-            ..0.7 if self.cooldown == 0 => checkpoint.saturating_sub(1),
-            1.8.. => (checkpoint + 1).min(plan.checkpoint_count - 1),
+            ..0.5 if self.cooldown == 0 => checkpoint.saturating_sub(1),
+            1.2.. => (checkpoint + 1).min(plan.checkpoint_count - 1),
             _ => checkpoint,
         };
         // Where survivors rise steeply, both neighbors of the best length would lead to each other.
@@ -366,6 +385,19 @@ impl<'a> Cascade<'a> {
 #[inline(always)]
 fn are_merged(component: u32, other: u32) -> bool {
     component == other && component != MIXED_COMPONENTS
+}
+
+/// The pairs whose points have different components.
+#[inline(always)]
+fn find_unmerged_pairs<S: Simd>(simd: S, query: &Tile, reference: &Tile) -> u16x16<S> {
+    let components = u32x16::load_array_ref(simd, &query.components);
+    let (mut pairs, zero) = (u32x16::splat(simd, 0), u32x16::splat(simd, 0));
+    for slot in 0..LANES {
+        pairs |= components
+            .simd_eq(reference.components[slot])
+            .select(zero, u32x16::splat(simd, 1 << slot));
+    }
+    truncate(pairs)
 }
 
 /// The pairs that [`Cascade::push_pair`] may accept, given each slot's `products`.

@@ -78,42 +78,62 @@ pub fn filter_tiles<S: Simd>(
     queries: &TilePrefixes,
     references: &TilePrefixes,
 ) -> PairMask {
-    // Eight registers of sums hide the latency of the multiplications.
-    let batch_len = (S::i32s::LEN / 2).clamp(2, MAX_BATCH_LEN);
-    let (word_count, query_limits) = (queries.words.len(), queries.limits.load_queries(simd));
-    let mut rejected = i16x16::splat(simd, 0);
-    for first in (0..LANES / batch_len).rev().map(|batch| batch * batch_len) {
-        let mut distances = [u16x16::splat(simd, SIGN_BIT); MAX_BATCH_LEN];
-        if word_count <= SEGMENT_WORDS {
-            distances = measure_segment(queries, references, 0, first, batch_len, distances[0]);
-        } else {
-            let (shift, mut start) = (get_shift(word_count * COLUMNS_PER_WORD), 0);
-            while start < word_count {
-                let parts = measure_segment(
-                    queries,
-                    references,
-                    start,
-                    first,
-                    batch_len,
-                    u16x16::splat(simd, 0),
-                );
-                for i in 0..batch_len {
-                    distances[i] += parts[i] >> shift;
-                }
-                start += SEGMENT_WORDS;
-            }
-        }
-        for i in (0..batch_len).rev() {
-            let reference_limit = references.limits.broadcast_reference(simd, first + i);
-            let limits =
-                query_limits.bitcast::<i16x16<S>>().max(reference_limit.bitcast::<i16x16<S>>());
-            let is_beyond = distances[i].bitcast::<i16x16<S>>().simd_gt(limits);
-            // Shift the slot's bit in from below.
-            rejected = rejected + rejected
-                - is_beyond.select(i16x16::splat(simd, -1), i16x16::splat(simd, 0));
-        }
+    // As many sums as fit in the registers hide the latency of the multiplications.
+    let batch_len = match S::i32s::LEN {
+        LANES => MAX_BATCH_LEN,
+        8 => 6,
+        _ => 2,
+    };
+    let (mut rejected, batch_count) = (i16x16::splat(simd, 0), LANES / batch_len);
+    if batch_count * batch_len < LANES {
+        rejected =
+            filter_slots(queries, references, batch_count * batch_len, LANES % batch_len, rejected);
+    }
+    for batch in (0..batch_count).rev() {
+        rejected = filter_slots(queries, references, batch * batch_len, batch_len, rejected);
     }
     PairMask((!rejected).bitcast::<u16x16<S>>().to_array())
+}
+
+/// Shift into each lane of `rejected`, from below, a bit for each of `batch_len` slots from `first` on.
+#[inline(always)]
+fn filter_slots<S: Simd>(
+    queries: &TilePrefixes,
+    references: &TilePrefixes,
+    first: usize,
+    batch_len: usize,
+    mut rejected: i16x16<S>,
+) -> i16x16<S> {
+    let (simd, word_count) = (rejected.simd, queries.words.len());
+    let mut distances = [u16x16::splat(simd, SIGN_BIT); MAX_BATCH_LEN];
+    if word_count <= SEGMENT_WORDS {
+        distances = measure_segment(queries, references, 0, first, batch_len, distances[0]);
+    } else {
+        let (shift, mut start) = (get_shift(word_count * COLUMNS_PER_WORD), 0);
+        while start < word_count {
+            let parts = measure_segment(
+                queries,
+                references,
+                start,
+                first,
+                batch_len,
+                u16x16::splat(simd, 0),
+            );
+            for i in 0..batch_len {
+                distances[i] += parts[i] >> shift;
+            }
+            start += SEGMENT_WORDS;
+        }
+    }
+    let query_limits = queries.limits.load_queries(simd).bitcast::<i16x16<S>>();
+    for i in (0..batch_len).rev() {
+        let limits = query_limits
+            .max(references.limits.broadcast_reference(simd, first + i).bitcast::<i16x16<S>>());
+        let is_beyond = distances[i].bitcast::<i16x16<S>>().simd_gt(limits);
+        rejected =
+            rejected + rejected - is_beyond.select(i16x16::splat(simd, -1), i16x16::splat(simd, 0));
+    }
+    rejected
 }
 
 /// `bias` plus the half squared distances of all queries from `batch_len` slots from `first` on, in
