@@ -30,6 +30,7 @@ pub enum Error {
     TimeWindow,
     PeriodicMetric,
     Label { row: usize, value: i64 },
+    Queries(Box<Error>),
     OutOfMemory { bytes: usize },
     Threads(String),
     Cancelled,
@@ -61,6 +62,7 @@ impl Error {
             Self::Time { .. } | Self::TimeWindow => Some("times"),
             Self::PeriodicMetric => Some("periods"),
             Self::Label { .. } => Some("labels"),
+            Self::Queries(_) => Some("queries"),
             Self::OutOfMemory { .. } | Self::Threads(_) | Self::Cancelled | Self::Source(_) => None,
         }
     }
@@ -83,6 +85,7 @@ impl Error {
             | Self::Weight { row, .. }
             | Self::NegativeWeight { row, .. }
             | Self::Label { row, .. } => Some(row),
+            Self::Queries(cause) => cause.get_row_mut(),
             _ => None,
         }
     }
@@ -90,6 +93,7 @@ impl Error {
     /// The text between the argument and "in row N", and the text after them.
     pub(crate) fn describe(&self) -> (String, String) {
         let problem = match self {
+            Self::Queries(cause) => return cause.describe(),
             Self::Parameter { expected, value, .. } => format!("must be {expected}, not {value}"),
             Self::Shape { values, columns } => {
                 format!("has {values} values, which do not make rows of {columns} columns")
@@ -154,6 +158,11 @@ impl Error {
             *row = get_input_row(*row);
         }
         self
+    }
+
+    /// The same error for the query rows of a call that also takes reference rows.
+    pub(crate) fn attribute_to_queries(self) -> Self {
+        Self::Queries(Box::new(self))
     }
 
     pub(crate) fn check_length(name: &'static str, found: usize, rows: usize) -> Result<()> {

@@ -32,6 +32,7 @@ mod error;
 mod hdbscan;
 mod index;
 mod metric;
+mod nearest;
 mod neighbor_sources;
 #[cfg(feature = "python")]
 mod python;
@@ -58,6 +59,7 @@ pub use hdbscan::{
 };
 pub use index::Algorithm;
 pub use metric::{EARTH_RADIUS, Metric};
+pub use nearest::NearestRows;
 #[cfg(target_os = "linux")]
 pub use runtime::allocator::HugePages;
 pub use runtime::executor::{ProgressCallback, Runner};
@@ -81,6 +83,7 @@ pub mod source {
     pub use crate::deduplication::source::find_duplicates;
     pub use crate::hdbscan::source::build_hierarchy;
     pub use crate::hdbscan::source_predict::SourceHdbscanPredictor;
+    pub use crate::nearest::source::find_nearest;
     pub use crate::neighbor_sources::callback::{
         Batching, CallbackSource, Diagonal, DistanceRequest,
     };

@@ -6,6 +6,8 @@ cluster_hdbscan, build_hierarchy
     HDBSCAN, and the clusters for every `eps`.
 find_duplicates
     The rows to keep, so that no two are within `eps`.
+find_nearest
+    For each row, the nearest row of a reference.
 k_distances, suggest_eps, plot_eps
     The choice of `eps`.
 image_points
@@ -28,6 +30,7 @@ from gridscan._hdbscan.hierarchy import Hierarchy
 from gridscan._hdbscan.result import HdbscanClustering
 from gridscan._image import image_points
 from gridscan._native import __version__
+from gridscan._nearest import Nearest, find_nearest
 from gridscan._optional import import_optional
 from gridscan._plotting.eps import plot_eps
 from gridscan._result import Clustering
@@ -47,12 +50,14 @@ __all__ = [
     "Duplicates",
     "HdbscanClustering",
     "Hierarchy",
+    "Nearest",
     "__version__",
     "build_hierarchy",
     "cluster",
     "cluster_geo",
     "cluster_hdbscan",
     "find_duplicates",
+    "find_nearest",
     "image_points",
     "k_distances",
     "plot_eps",

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridscan import _native
-from gridscan._backends import create_backend, set_boxsize
-from gridscan._backends.protocol import Backend, Bracket
+from gridscan._backends import create_backend, set_boxsize, swap_operands
+from gridscan._backends.protocol import Backend, Bracket, Queries
 from gridscan._progress import scale_progress
 from gridscan._types import Floats, Labels, Mask, MetricLike, ProgressCallback
 from gridscan._validation.attributes import Attributes, convert_attributes
@@ -85,6 +85,40 @@ class Dataset(NamedTuple):
             points.validate_rounding_error("X", float(np.median(levels)))
         return hierarchy
 
+    def find_nearest(
+        self,
+        queries: Queries,
+        query_attributes: Attributes,
+        settings: Settings,
+        progress: ProgressCallback | None = None,
+    ) -> tuple[Labels, Floats]:
+        """For each query, the nearest of these rows within `eps` and its distance."""
+        eps, _, algorithm, _, n_jobs = settings
+        attributes = self.attributes.convert_times(query_attributes.time_dtype)
+        dataset = self.backend.create_dataset(attributes, eps, n_jobs)
+        native_attributes = query_attributes.to_native(queries.is_missing)
+        indices, distances = dataset.find_nearest(
+            queries.rows, native_attributes, eps, algorithm, n_jobs, progress
+        )
+        for name, points in ("X", self.backend.points), ("Y", queries.points):
+            if points is not None and points.rounding_error:
+                scale = eps if eps < math.inf else _compute_finite_median(distances)
+                points.validate_rounding_error(name, scale)
+        return indices, distances
+
+    def find_nearest_rows(self, is_query: Mask, is_reference: Mask, settings: Settings) -> Labels:
+        """For each `is_query` row, the nearest `is_reference` row within `eps`. Otherwise -1."""
+        # The stored rows are already converted, so their new backend has no shift and no swap.
+        X, metric, params = self.backend.export_state()
+        backend = create_backend(
+            X, swap_operands(metric), None, params, self.attributes.skip_missing, settings.n_jobs
+        )
+        backend.periods = self.backend.periods
+        reference = Dataset(backend, self.attributes._replace(is_excluded=~is_reference))
+        query_attributes = self.attributes._replace(is_excluded=~is_query)
+        queries = backend.convert_queries(X, settings)
+        return reference.find_nearest(queries, query_attributes, settings)[0]
+
     def create_predictor(self, labels: Labels, is_core: Mask, settings: Settings) -> Predictor:
         """The function that labels new rows by DBSCAN's border rule."""
         eps, _, algorithm, border, n_jobs = settings
@@ -134,12 +168,12 @@ class Dataset(NamedTuple):
             return index, dict(sorted(entries, key=lambda entry: -labels[entry[1]]))
 
         def predict(Y: Any, groups: Any, time: Any) -> Labels:
-            rows, row_count, is_missing, keys = backend.convert_queries(Y, settings)
+            rows, row_count, is_missing, compute_keys, _ = backend.convert_queries(Y, settings)
             query_attributes = attributes.convert_query_attributes(groups, time, row_count)
             index, core_by_key = build_index(query_attributes.time_dtype)
             equal_cores = None
-            if keys is not None:
-                keys = _add_attribute_keys(keys, query_attributes, slice(None))
+            if compute_keys is not None:
+                keys = _add_attribute_keys(compute_keys(), query_attributes, slice(None))
                 equal_cores = np.array([core_by_key.get(key, -1) for key in keys], np.int64)
                 equal_cores[is_missing] = -1
             return index.predict(rows, query_attributes.to_native(is_missing), n_jobs, equal_cores)
@@ -191,6 +225,11 @@ def convert_to_dataset(
     row_count = backend.row_count
     attributes = convert_attributes(sample_weight, groups, time, eps_time, row_count, skip_missing)
     return Dataset(backend, attributes)
+
+
+def _compute_finite_median(distances: Floats) -> float:
+    finite = distances[np.isfinite(distances)]
+    return float(np.median(finite)) if len(finite) else math.inf
 
 
 def _add_attribute_keys(keys: list[Any], attributes: Attributes, rows: Any) -> list[Any]:

@@ -188,6 +188,20 @@ class Dataset:
         `visit_order` is a permutation of the rows. Missing and excluded rows are kept.
         """
 
+    def find_nearest(
+        self,
+        rows: _Floats | _SparseRows | DistanceCallback,
+        attributes: RowAttributes,
+        eps: float,
+        algorithm: str,
+        n_jobs: int | None,
+        progress: _Progress | None = None,
+    ) -> tuple[_Integers, NDArray[np.float64]]:
+        """For each of `rows`, the nearest row of the dataset and its distance, or -1 and infinity.
+
+        `rows` and `attributes` are as for `Predictor.predict`, and an error in them names `Y`.
+        """
+
     def summary(
         self,
         labels: _Integers,

@@ -1,5 +1,6 @@
 """The result of `cluster`."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -28,7 +29,7 @@ from gridscan._types import (
     MatrixLike,
     Shape,
 )
-from gridscan._validation.parameters import Settings, validate_choice
+from gridscan._validation.parameters import Settings, validate_choice, validate_positive
 
 
 @Sequence.register  # polars accepts an object as a column only if it is a Sequence
@@ -126,6 +127,39 @@ class Clustering(NDArrayOperatorsMixin):
             self._predictor = self._create_predictor()
         labels = self._predictor(Y, groups, time)
         return labels if self._label_map is None else self._label_map[labels]
+
+    def assign_noise(self, max_distance: float = math.inf) -> Labels:
+        """Return the labels, with each noise row in the cluster of the nearest clustered row.
+
+        That row is in the same group and time window, and on a tie it is the earliest. Missing rows
+        stay -1. The result itself does not change.
+
+        Parameters
+        ----------
+        max_distance : float, default inf
+            A noise row with no clustered row within this distance stays -1.
+
+        Returns
+        -------
+        int64 array of shape (n,)
+            The new labels.
+
+        Examples
+        --------
+        >>> import gridscan
+        >>> result = gridscan.cluster([0, 1, 4, 10, 11, 50], eps=1, min_samples=2)
+        >>> result.assign_noise(max_distance=5)
+        array([ 0,  0,  0,  1,  1, -1])
+        """
+        settings = self._settings._replace(eps=validate_positive("max_distance", max_distance))
+        if self._dataset.backend.metric.name == "precomputed":
+            raise ArgumentValueError(
+                t"{Argument('metric', 'precomputed')} cannot be combined with assign_noise, "
+                t"because a result does not keep the distances"
+            )
+        labels = self._get_clusters()[0]
+        nearest = self._dataset.find_nearest_rows(labels < 0, labels >= 0, settings)
+        return np.where(nearest >= 0, labels[nearest], labels)
 
     def indices(self) -> list[Labels]:
         """List the rows of each cluster.

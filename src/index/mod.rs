@@ -84,6 +84,16 @@ impl<'a> SpatialIndex<'a> {
             options.eps,
             attributes.times.map(|times| times.window),
         );
+        Self::build_with_predicate(embedded, attributes, options, predicate)
+    }
+
+    /// [`Self::build`], for a `predicate` that does not follow from `embedded` and `options`.
+    pub fn build_with_predicate(
+        embedded: EmbeddedPoints<'a>,
+        attributes: RowAttributes,
+        options: IndexOptions,
+        predicate: NeighborPredicate,
+    ) -> Self {
         let zero_rows = ZeroRows::choose(&embedded, attributes, &predicate, options.is_self_join);
         let mut partition = partition_rows(&embedded, attributes, zero_rows, None, None);
         let merged_rows = options

@@ -10,7 +10,8 @@ use pyo3::types::PyDict;
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{
-    CallContext, InputArray, OutputArray, as_slice, parse_algorithm, parse_border, parse_metric,
+    CallContext, FloatArray, InputArray, OutputArray, SparseRows, as_slice, parse_algorithm,
+    parse_border, parse_metric,
 };
 use super::hierarchy::PyHierarchy;
 use super::predictor::PyPredictor;
@@ -227,6 +228,47 @@ impl PyDataset {
             source::find_duplicates(source, attributes, eps, order)
         })?;
         Ok((result.duplicate_of.into_pyarray(py), result.distances.into_pyarray(py)))
+    }
+
+    #[pyo3(signature = (rows, attributes, eps, algorithm, n_jobs, progress=None))]
+    fn find_nearest<'py>(
+        &self,
+        rows: &Bound<'py, PyAny>,
+        attributes: &PyRowAttributes,
+        eps: f64,
+        algorithm: &str,
+        n_jobs: Option<isize>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(OutputArray<'py, i64>, OutputArray<'py, f64>)> {
+        let (py, algorithm) = (rows.py(), parse_algorithm(algorithm)?);
+        let context = CallContext { py, n_jobs, progress: progress.as_ref() };
+        let result = self.0.borrow(context, |view| match view {
+            BorrowedRows::Dense(data) => {
+                let rows: FloatArray = rows.extract()?;
+                let points = rows.as_points()?;
+                attributes.borrow(py, points.rows(), |queries| {
+                    context.run_detached(|runner| {
+                        data.find_nearest(&points, queries, eps, algorithm, runner)
+                    })
+                })
+            }
+            BorrowedRows::Sparse(data) => {
+                let rows: SparseRows = rows.extract()?;
+                let points = rows.as_points()?;
+                attributes.borrow(py, points.row_count(), |queries| {
+                    context.run_detached(|runner| data.find_nearest(&points, queries, eps, runner))
+                })
+            }
+            BorrowedRows::Callback(_, references) => {
+                let callback = rows.cast::<DistanceCallback>()?.get();
+                attributes.borrow(py, callback.row_count, |queries| {
+                    let mut source =
+                        callback.create_source(context, Diagonal::Absent, queries, references);
+                    context.finish(source::find_nearest(&mut source, references, queries, eps))
+                })
+            }
+        })?;
+        Ok((result.indices.into_pyarray(py), result.distances.into_pyarray(py)))
     }
 
     #[pyo3(signature = (labels, is_core, n_clusters, n_jobs, eps=None))]

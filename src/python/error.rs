@@ -18,6 +18,7 @@ pub fn convert_error(error: Error, points_name: &str) -> PyErr {
         (Error::Source(source), _) if let Some(exception) = source.downcast_ref::<PyErr>() => {
             exception.clone_ref(py)
         }
+        (Error::Queries(cause), _) => convert_error((**cause).clone(), "Y"),
         (Error::OutOfMemory { .. }, _) => PyMemoryError::new_err(error.to_string()),
         (Error::Cancelled, _) => PyKeyboardInterrupt::new_err(error.to_string()),
         (_, None) => PyRuntimeError::new_err(error.to_string()),

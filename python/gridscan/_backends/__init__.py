@@ -87,7 +87,14 @@ def set_boxsize(backend: Backend, boxsize: Any) -> None:
     if type(backend) is not DenseBackend:
         conflict = t"the weights 'w' in {Argument('metric_params')}: scale the columns and the box"
         if backend.points is None:
-            conflict = t"a sparse {Argument('X')}: use X.toarray()"
+            conflict = t"a sparse {Argument('X')}: use {Argument('X')}.toarray()"
         raise ArgumentValueError(t"{Argument('boxsize')} cannot be combined with {conflict}")
     column_count = backend.points.values.shape[1] if backend.row_count else None
     backend.periods = convert_boxsize(boxsize, column_count)
+
+
+def swap_operands(metric: Any) -> Any:
+    """`metric`, such that a function gets the query row first and the indexed row second."""
+    if not callable(metric):
+        return metric
+    return lambda indexed_row, query_row, /, **params: metric(query_row, indexed_row, **params)

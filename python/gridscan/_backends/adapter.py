@@ -28,6 +28,16 @@ class DatasetAdapter(NamedTuple):
         rows, distances = self.dataset.find_duplicates(self.scale.convert_eps(eps), *options)
         return rows, self.scale.from_engine(distances)
 
+    def find_nearest(
+        self, rows: Any, attributes: _native.RowAttributes, eps: float, *options: Any
+    ) -> tuple[Labels, Floats]:
+        if isinstance(rows, _native.DistanceCallback):
+            return self.create_fallback().find_nearest(rows, attributes, eps, *options)
+        indices, distances = self.dataset.find_nearest(
+            rows, attributes, self.scale.convert_eps(eps), *options
+        )
+        return indices, self.scale.from_engine(distances)
+
     def build_hierarchy(
         self,
         min_samples: int,

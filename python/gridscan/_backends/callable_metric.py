@@ -49,7 +49,7 @@ class CallableBackend(PairwiseBackend):
             return self._compute_paired_distances(self._row_objects[cores], repeat(rows[row]))
 
         callback = _native.DistanceCallback.from_pairs(compute_pairs, len(is_missing))
-        return Queries(callback, len(is_missing), is_missing, compute_row_keys(rows))
+        return Queries(callback, len(is_missing), is_missing, partial(compute_row_keys, rows))
 
     def compute_distances_from(self, row: int, targets: Indices) -> Floats:
         return self._compute_paired_distances(

@@ -38,7 +38,7 @@ class DenseBackend(Backend):
             Y, self.points, self.metric, self._skip_missing, settings.n_jobs
         )
         points.validate_rounding_error("Y", settings.eps)
-        return Queries(points.values, len(points.values))
+        return Queries(points.values, len(points.values), points=points)
 
     def export_state(self) -> BackendState:
         name, p = self.metric
@@ -57,7 +57,8 @@ class SparseBackend(Backend):
         if metric.name not in _native.SPARSE_METRICS:
             raise ArgumentValueError(
                 t"{Argument('X')} is sparse, which metric {metric.name!r} does not support: use "
-                t"X.toarray(), a callable, or one of {', '.join(_native.SPARSE_METRICS)}"
+                t"{Argument('X')}.toarray(), a callable, or one of "
+                t"{', '.join(_native.SPARSE_METRICS)}"
             )
         self._rows = convert_sparse_rows("X", X)
         self.metric = metric

@@ -16,12 +16,13 @@ type BackendState = tuple[
 
 
 class Queries(NamedTuple):
-    """The rows given to `predict`."""
+    """The rows given to `predict` or `find_nearest`."""
 
     rows: Any  # in the form that `_native.Predictor.predict` takes
     row_count: int
     is_missing: Mask | None = None  # None if the engine finds missing rows itself
-    keys: list[Hashable] | None = None  # comparable with `Backend.get_row_keys`
+    compute_keys: Callable[[], list[Hashable]] | None = None  # as `Backend.get_row_keys`
+    points: Points | None = None  # the conversion to `rows`, if those are dense coordinates
 
 
 class Bracket(NamedTuple):
@@ -46,7 +47,7 @@ class Backend(Protocol):
         """The engine's dataset for one call, in which distances above `eps` may be absent."""
 
     def convert_queries(self, Y: Any, settings: Settings) -> Queries:
-        """Validate and convert the rows given to `predict`."""
+        """Validate and convert the rows given to `predict` or `find_nearest`."""
 
     def export_state(self) -> BackendState:
         """The arguments that recreate this backend."""

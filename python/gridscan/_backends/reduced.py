@@ -69,7 +69,7 @@ class ReducedBackend(DenseBackend):
         points = convert_query_coordinates(Y, self.points, self.metric, self._skip_missing)
         if (rows := _transform_points(self._reduction, points)) is not None:
             return Queries(rows, len(rows))
-        return self._get_fallback().convert_queries(Y, settings)._replace(keys=None)
+        return self._get_fallback().convert_queries(Y, settings)._replace(compute_keys=None)
 
     def export_state(self) -> BackendState:
         return self.points.values, self.metric.name, self._params

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class ScipyBackend(PairwiseBackend):
         if is_sparse(X):
             raise ArgumentValueError(
                 t"{Argument('X')} is sparse, which metric {metric.name!r} does not support: "
-                t"use X.toarray(), or a callable"
+                t"use {Argument('X')}.toarray(), or a callable"
             )
         super().__init__(X, metric, skip_missing)
         self.params = convert_metric_params(metric.name, params, self.float_rows.shape[1])
@@ -76,7 +76,7 @@ class ScipyBackend(PairwiseBackend):
     def convert_queries(self, Y: Any, settings: Settings) -> Queries:
         rows, is_missing = self._convert_query_rows(Y, settings.eps)
         callback = self._create_callback(rows, settings.eps, settings.n_jobs)
-        return Queries(callback, len(rows), is_missing, compute_row_keys(rows))
+        return Queries(callback, len(rows), is_missing, partial(compute_row_keys, rows))
 
     def compute_distances_from(self, row: int, targets: Indices) -> Floats:
         return self._compute_matrix(self.rows[[row]], self.rows[targets]).ravel()

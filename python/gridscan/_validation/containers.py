@@ -5,6 +5,7 @@ No library is imported: a container is recognized by its attributes.
 
 import re
 from collections.abc import Buffer, Iterator, Sequence
+from string.templatelib import Template
 from typing import Any
 
 import numpy as np
@@ -95,14 +96,15 @@ def validate_container(name: str, data: Any) -> None:
         return
     data_type = type(data)
     library = data_type.__module__.partition(".")[0]
+    advice: str | Template
     if is_sparse(data):
-        advice = f"pass {name}.toarray()"
+        advice = t"pass {Argument(name)}.toarray()"
     elif library == "laspy" and not hasattr(data_type, "__array__"):
         advice = "pass the coordinates, such as las.xyz"
     elif library == "dask" and is_frame(data):
-        advice = f"pass {name}.compute(), or for DBSCAN use gridscan.distributed.cluster"
+        advice = t"pass {Argument(name)}.compute(), or for DBSCAN use gridscan.distributed.cluster"
     elif data_type.__name__ == "LazyFrame":
-        advice = f"pass {name}.collect()"
+        advice = t"pass {Argument(name)}.collect()"
     elif isinstance(data, Sequence | Buffer) or any(
         hasattr(data, protocol) for protocol in ("__array__", "__array_interface__", "columns")
     ):

@@ -155,7 +155,7 @@ def validate_column_count(name: str, count: int, expected_count: int) -> None:
     """Reject query rows whose column count differs from that of the clustered rows."""
     if count != expected_count:
         raise ArgumentValueError(
-            t"{Argument(name)} has {count} columns, but the clustered data had {expected_count}"
+            t"{Argument(name)} has {count} columns, but {Argument('X')} has {expected_count}"
         )
 
 
@@ -177,7 +177,8 @@ def _convert_geometry_to_points(
     if metric.name != "geo":
         raise ArgumentValueError(
             t"{Argument(name)} holds geometry, which requires {Argument('metric', 'geo')}: use "
-            t"cluster_geo, or pass {name}.get_coordinates() to measure in the units of its CRS"
+            t"cluster_geo, or pass {Argument(name)}.get_coordinates() to measure in the units "
+            t"of its CRS"
         )
     from gridscan._geo.points import convert_geometry
 

@@ -89,14 +89,14 @@ def convert_query_times(
         return Times(TimeColumn(values, np.ones(row_count, bool)), fitted.window)
     if column.kind != fitted.column.kind:
         raise ArgumentValueError(
-            t"{_TIME} holds {column.kind}, but X was clustered with {fitted.column.kind}"
+            t"{_TIME} holds {column.kind}, but {Argument('X')} has {fitted.column.kind}"
         )
     queries = Times(column, fitted.window)
     for dtype in fitted.dtype, queries.dtype, np.result_type(fitted.dtype, queries.dtype):
         if (converted := queries.convert_to(dtype)) and fitted.convert_to(dtype):
             return converted
     raise ArgumentValueError(
-        t"{_TIME} holds {queries.dtype} and X was clustered with {fitted.dtype}, but neither type "
+        t"{_TIME} holds {queries.dtype} and {Argument('X')} has {fitted.dtype}, but neither type "
         t"holds the times of both exactly: convert {_TIME} to {fitted.dtype}"
     )
 

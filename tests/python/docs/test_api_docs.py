@@ -40,7 +40,7 @@ def test_documented_signature_matches_function(name):
 
     arguments, omitted_option = SIGNATURES[name]
     actual = get_parameters(attrgetter(name)(gridscan))
-    documented = get_parameters(eval(f"(lambda {arguments}: None)"))
+    documented = get_parameters(eval(f"(lambda {arguments}: None)", {"inf": np.inf}))
     if "options" not in actual and documented.pop("options", None):
         for option in OPTIONS.keys() - {omitted_option}:
             documented.setdefault(option, (inspect.Parameter.KEYWORD_ONLY, OPTIONS[option]))

@@ -31,7 +31,7 @@ PUBLIC |= {
 PUBLIC["distributed.cluster"] = gridscan.distributed.cluster
 PUBLIC["distributed.attach"] = gridscan.distributed.attach
 # Users do not construct these classes.
-RESULT_TYPES = {"Clustering", "Duplicates", "HdbscanClustering", "Hierarchy"}
+RESULT_TYPES = {"Clustering", "Duplicates", "HdbscanClustering", "Hierarchy", "Nearest"}
 ERROR_SUBTYPES = {"ArgumentTypeError", "ArgumentValueError"}
 
 CORRECT_SCRIPT = """

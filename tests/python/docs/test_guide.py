@@ -120,7 +120,9 @@ def test_periodic_example_finds_three_droplets():
 def test_duplicates_example_keeps_one_copy_of_each_row(rng):
     originals = rng.normal(size=(100, 384))
     np.save("sentences.npy", np.vstack([originals, rng.normal(originals[:30], 0.1)]))
-    np.testing.assert_array_equal(run_section("Near-duplicates")["unique"], originals)
+    variables = run_section("Near-duplicates")
+    np.testing.assert_array_equal(variables["unique"], originals)
+    assert variables["nearest"].index.tolist() == list(range(17, 30))
 
 
 def test_hdbscan_example_finds_sparse_region_that_dbscan_misses(rng):

@@ -33,7 +33,14 @@ CALLS = {
     "boxsize": lambda: gridscan.cluster(X, EPS, boxsize=0.9, n_jobs=2).labels,
     "hdbscan": lambda: gridscan.cluster_hdbscan(X[:10_000], n_jobs=2).labels,
     "duplicates": lambda: gridscan.find_duplicates(X, EPS, n_jobs=2).duplicate_of,
+    "nearest": lambda: gridscan.find_nearest(X[:10_000], X[10_000:], n_jobs=2).index,
 }
+
+
+def find_nearest_in_shifted_rows(X, **options):
+    return gridscan.find_nearest(X, X + 0.5, **options)
+
+
 # By function: the arguments that it requires besides `X`.
 FUNCTIONS = {
     gridscan.cluster: {"eps": 0.3},
@@ -58,7 +65,7 @@ def run_call(name):
 def run_slow_call(function=gridscan.cluster, rows=300_000, **options):
     """A call in which little can be pruned. At the default size it must be cancelled."""
     data = np.random.default_rng(0).random((rows, 24))
-    return function(data, **FUNCTIONS[function], metric="minkowski", p=2.5, **options)
+    return function(data, **FUNCTIONS.get(function, {}), metric="minkowski", p=2.5, **options)
 
 
 def run_script(code, **environment):
@@ -166,6 +173,7 @@ def test_import_does_not_enable_the_gil():
     [
         *({"algorithm": name} for name in ALGORITHMS),
         *({"function": function} for function in FUNCTIONS if function is not gridscan.cluster),
+        {"function": find_nearest_in_shifted_rows},
         {"boxsize": 1},
         {"time": np.arange(300_000) % 3, "eps_time": 1},
     ],
@@ -202,7 +210,7 @@ def test_other_threads_run_during_call():
     assert seen[-1] > seen[0]
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", [*FUNCTIONS, find_nearest_in_shifted_rows])
 def test_progress_increases_to_1(function):
     # Large enough for several reports, whatever the machine.
     for rows in (1000 * 2**doublings for doublings in range(10)):
@@ -245,6 +253,7 @@ def test_thread_that_writes_to_data_cannot_crash_call(columns, metric):
         for _ in range(3):
             assert len(gridscan.cluster_hdbscan(rows, **options).labels) == len(rows)
             assert len(gridscan.find_duplicates(rows, eps, **options).keep) == len(rows)
+            assert gridscan.find_nearest(rows, data, **options).index.max() < len(data)
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
@@ -262,6 +271,7 @@ def test_too_many_rows_are_rejected_before_copy(function):
         "cluster(rows, 0.1, time=rows[:, 0], eps_time=0.1, boxsize=0.5)",
         "build_hierarchy(rows).extract_hdbscan().predict(X[:3])",
         "find_duplicates(rows, 0.1)",
+        "find_nearest(rows, rows)",
     ],
 )
 def test_repeated_calls_leak_no_threads_or_memory(call):
@@ -277,6 +287,26 @@ def test_repeated_calls_leak_no_threads_or_memory(call):
     """)
     assert int(threads) == 0
     assert int(kilobytes) < 2000  # one leaked array of labels a call would be 16,000
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("rows", "reference"),
+    [
+        ("np.zeros((300_000, 2))", "np.ones((300_000, 2))"),
+        ("np.zeros((5000, 64))", "np.ones((100_000, 64))"),
+        ("np.zeros((3000, 12))", "np.indices([2] * 12).reshape(12, -1).T - 0.5"),
+    ],
+    ids=["equal narrow rows", "equal wide rows", "corners of a cube"],
+)
+def test_find_nearest_memory_is_linear_when_every_pair_ties(rows, reference):
+    max_index, kilobytes = run_script(f"""
+        rows, reference = {rows}, {reference}
+        before = status("VmHWM")
+        print(abs(gridscan.find_nearest(rows, reference).index).max(), status("VmHWM") - before)
+    """)
+    assert int(max_index) == 0
+    assert int(kilobytes) < 80_000  # the cube's 12 million pairs would take 290,000
 
 
 @linux_only
@@ -305,6 +335,7 @@ def test_omp_num_threads_limits_default():
         ((100_000, 2), "cluster_hdbscan(X).predict(X)"),
         ((100_000, 2), "build_hierarchy(X, groups=groups).to_linkage()"),
         ((400_000, 2), "find_duplicates(X, 0.002, priority=groups)"),
+        ((400_000, 2), "find_nearest(X, X, groups=groups, reference_groups=groups)"),
     ],
 )
 def test_failed_allocation_raises_memory_error(shape, call):

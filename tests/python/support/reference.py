@@ -113,6 +113,12 @@ def find_duplicates(D, eps, priority=None):
     return duplicate_of, distance
 
 
+def find_nearest(D, eps=np.inf):
+    """For each row of `D`, the first column of least distance within `eps`, and that distance."""
+    D = np.column_stack([np.full(len(D), np.inf), np.where(eps >= D, D, np.inf)])
+    return D.argmin(axis=1) - 1, D.min(axis=1)
+
+
 def build_label_map(labels, min_cluster_size):
     """Indexed by a label, noise included, its number once the small clusters are dropped."""
     kept = np.bincount(labels[labels >= 0]) >= min_cluster_size

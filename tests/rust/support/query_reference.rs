@@ -1,6 +1,7 @@
-//! `find_duplicates` and HDBSCAN's `predict` from their definitions, on a full distance matrix.
+//! `find_duplicates`, `find_nearest` and HDBSCAN's `predict` from their definitions, on a full
+//! distance matrix.
 
-use gridscan::{HdbscanModel, NearDuplicates};
+use gridscan::{HdbscanModel, NearDuplicates, NearestRows};
 
 use super::case::Case;
 use super::distances::DistanceMatrix;
@@ -23,6 +24,19 @@ pub fn find_duplicates(case: &Case, matrix: &DistanceMatrix) -> NearDuplicates {
             }
             None => kept_rows.push(row),
         }
+    }
+    result
+}
+
+/// The nearest fitted row of every row, fitted or not.
+pub fn find_nearest(case: &Case, matrix: &DistanceMatrix, eps: f64) -> NearestRows {
+    let mut result = NearestRows::default();
+    for row in 0..case.rows.len() {
+        let distances = matrix.get_query_row(case, row);
+        let neighbors = (0..distances.len()).filter(|&other| distances[other] <= eps);
+        let nearest = neighbors.min_by_key(|&other| distances[other].to_bits());
+        result.indices.push(nearest.map_or(-1, |other| other as i64));
+        result.distances.push(nearest.map_or(f64::INFINITY, |other| distances[other]));
     }
     result
 }

@@ -2,7 +2,7 @@
 
 use gridscan::{
     Algorithm, Clustering, HdbscanClustering, HdbscanModel, HdbscanParams, Hierarchy,
-    NearDuplicates, Result, Runner,
+    NearDuplicates, NearestRows, Result, Runner,
 };
 
 use super::arguments::Arguments;
@@ -17,6 +17,8 @@ pub struct Results {
     pub clustering: Clustering,
     predicted: Vec<i64>,
     duplicates: NearDuplicates,
+    /// Within the case's `eps`, and at any distance.
+    nearest: [NearestRows; 2],
     /// `None` if a weight is negative.
     pub hierarchy: Option<HierarchyResults>,
 }
@@ -58,6 +60,8 @@ impl Results {
             predicted: dbscan.predict(&clustering),
             clustering,
             duplicates: query_reference::find_duplicates(case, &matrix),
+            nearest: [case.eps, f64::INFINITY]
+                .map(|eps| query_reference::find_nearest(case, &matrix, eps)),
             hierarchy: case.has_hierarchy().then(compute_hierarchy).transpose()?,
         })
     }
@@ -83,6 +87,7 @@ impl Results {
                 predictor.predict(&points, queries, runner())
             })
         };
+        let find_nearest = |eps| dataset.find_nearest(&points, queries, eps, algorithm, runner());
         // Without an `eps`, these two build the same index as `Tree`.
         let is_distinct = !matches!(algorithm, Algorithm::Grid | Algorithm::Queue);
         Ok(Self {
@@ -94,6 +99,7 @@ impl Results {
                 algorithm,
                 runner(),
             )?,
+            nearest: [find_nearest(case.eps)?, find_nearest(f64::INFINITY)?],
             hierarchy: (case.has_hierarchy() && is_distinct).then(compute_hierarchy).transpose()?,
         })
     }
@@ -117,10 +123,12 @@ impl Results {
                 dataset.hdbscan_predictor(model, runner())?.predict(&points, queries, runner())
             })
         };
+        let find_nearest = |eps| dataset.find_nearest(&points, queries, eps, runner());
         Ok(Self {
             predicted: predictor.predict(&points, queries, runner())?,
             clustering,
             duplicates: dataset.find_duplicates(case.eps, visit_order.as_deref(), runner())?,
+            nearest: [find_nearest(case.eps)?, find_nearest(f64::INFINITY)?],
             hierarchy: case.has_hierarchy().then(compute_hierarchy).transpose()?,
         })
     }
@@ -129,6 +137,7 @@ impl Results {
         assert_eq!(self.clustering, expected.clustering, "cluster, {context}");
         assert_eq!(self.predicted, expected.predicted, "predict, {context}");
         assert_eq!(self.duplicates, expected.duplicates, "find_duplicates, {context}");
+        assert_eq!(self.nearest, expected.nearest, "find_nearest, {context}");
         let Some((actual, expected)) = self.hierarchy.as_ref().zip(expected.hierarchy.as_ref())
         else {
             return;
