@@ -182,6 +182,13 @@ def prepare_sklearn_hdbscan(workload: Workload) -> Call:
     return partial(model.fit_predict, X)
 
 
+def prepare_hdbscan_package(workload: Workload) -> Call:
+    """With its defaults, which approximate the spanning tree. Its `min_samples` omits the row."""
+    import hdbscan
+
+    return partial(hdbscan.HDBSCAN(workload.min_samples, workload.min_samples - 1).fit, workload.X)
+
+
 def prepare_per_group(baseline: Baseline, workload: Workload) -> Call:
     options = dict(workload.options)
     keys = options.pop("groups")
@@ -264,6 +271,8 @@ def select_baselines(workload: Workload, include_slow: bool = False) -> dict[str
             fast["quitefastmst"] = is_euclidean(workload) and is_narrow and prepare_quitefastmst
             fast["numpy Prim"] = use_prim and partial(prepare_gram, scripts.build_prim_tree)
             (fast if row_count <= 5000 else slow)["scikit-learn"] = prepare_sklearn_hdbscan
+        case "compat_hdbscan":
+            fast["hdbscan"] = prepare_hdbscan_package
         case "extract_hdbscan":
             fast["fast_hdbscan"] = prepare_tree_selection
         case "extract_dbscan":

@@ -102,6 +102,7 @@ CASES: dict[str, list[tuple[Input, float, int, dict[str, Any]]]] = {
         (("separated", 20_000, 512), 0, 10, {}),
     ],
     "hdbscan-wide-held-out": [(source, 0, 5, COSINE) for source in (GLOSSES_384, GLOSSES_768)],
+    "compat": [(("blobs", 100_000, 5), 0, 15, {})],
     "time": [(("blobs", MILLION, 2), 0.15, 10, {"eps_time": 1})],
     "periodic": [
         (("blobs", MILLION, 3), 0.15, 5, {"boxsize": 100}),
@@ -126,6 +127,7 @@ TASK_BY_GROUP_PREFIX = {
     "nearest": "find_nearest",
     "duplicates": "find_duplicates",
     "hdbscan": "cluster_hdbscan",
+    "compat": "compat_hdbscan",
     "": "cluster",
 }
 

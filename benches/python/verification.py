@@ -43,7 +43,7 @@ def verify_output(workload: Workload, output: dict[str, Points]) -> None:
             rows = np.random.default_rng(0).integers(len(X), size=200)
             expected = np.sort(cdist(X[rows], X))[:, min_samples - 1]
             assert_distances_close(output["distances"][rows], expected)
-        case "cluster_hdbscan":
+        case "cluster_hdbscan" | "compat_hdbscan":
             # Other packages break ties by row order, so their labels are no reference. All
             # minimum spanning trees have the same weights, and each cluster is a subtree of each.
             weights, edges = _build_spanning_tree(X, min_samples)

@@ -60,6 +60,10 @@ def prepare_gridscan(workload: Workload) -> Call:
         case "HDBSCAN":
             params = {"p": options.pop("p")} if "p" in options else None
             return partial(gridscan.HDBSCAN(min_samples, metric_params=params, **options).fit, X)
+        case "compat_hdbscan":
+            from gridscan.compat import hdbscan
+
+            return partial(hdbscan.HDBSCAN(min_samples, min_samples - 1, **options).fit, X)
         case "find_duplicates":
             return partial(gridscan.find_duplicates, X, eps, **options)
         case "find_nearest":
@@ -93,6 +97,11 @@ def extract_output(workload: Workload, result: Any) -> dict[str, Points]:
         case "cluster_hdbscan":
             tree = gridscan.build_hierarchy(workload.X, workload.min_samples, **workload.options)
             return {"labels": result.labels, "levels": tree.to_linkage()[:, 2]}
+        case "compat_hdbscan":
+            return {
+                "labels": result.labels_,
+                "levels": result.single_linkage_tree_.to_numpy()[:, 2],
+            }
         case _:
             return {}
 

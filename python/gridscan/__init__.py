@@ -14,6 +14,8 @@ image_points
     The foreground pixels of an image, as rows.
 DBSCAN, HDBSCAN, dbscan
     Replacements for scikit-learn's. They need the extra `sklearn`.
+compat.hdbscan
+    A replacement for the package `hdbscan`. It needs the extra `hdbscan`.
 distributed
     DBSCAN on Dask collections. It needs the extra `dask`.
 """
