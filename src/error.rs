@@ -17,6 +17,7 @@ pub enum Error {
     Length { name: &'static str, found: usize, rows: usize },
     Columns { found: usize, expected: usize },
     NotLatLon { found: usize },
+    NotBytes,
     NotFinite { row: usize },
     Latitude { row: usize, value: f64 },
     Radians { row: usize, value: f64 },
@@ -52,6 +53,7 @@ impl Error {
             | Self::TooManyRows(_)
             | Self::Columns { .. }
             | Self::NotLatLon { .. }
+            | Self::NotBytes
             | Self::NotFinite { .. }
             | Self::Latitude { .. }
             | Self::Radians { .. }
@@ -110,6 +112,7 @@ impl Error {
             Self::NotLatLon { found } => {
                 format!("has {found} columns, but this metric takes two: latitude and longitude")
             }
+            Self::NotBytes => "must have rows of at most 33554432 bytes under this metric".into(),
             Self::NotFinite { .. } | Self::Time { .. } => "has NaN or infinity".into(),
             Self::TimeWindow => {
                 "must have the type and the window of the fitted rows' times".into()

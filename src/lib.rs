@@ -42,6 +42,7 @@ mod summary;
 mod util;
 
 pub use data::dataset::Dataset;
+pub use data::elements::Coordinate;
 pub use data::points::{Points, Real};
 pub use data::sparse::SparsePoints;
 pub use data::sparse_dataset::SparseDataset;

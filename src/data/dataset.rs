@@ -43,10 +43,12 @@ impl<'a> Dataset<'a> {
     /// reduced modulo their period `L`, and a difference `d` becomes `min(d, L - d)`.
     ///
     /// # Errors
-    /// If the length is wrong, a period is negative or not finite, or the metric is cosine or on a
-    /// sphere.
+    /// If the length is wrong, a period is negative or not finite, or the metric is cosine, on
+    /// bits or on a sphere.
     pub fn with_periods(self, periods: &'a [f64]) -> Result<Self> {
-        if self.metric == Metric::Cosine || self.metric.sphere_radius().is_some() {
+        if matches!(self.metric, Metric::Cosine | Metric::BitHamming)
+            || self.metric.sphere_radius().is_some()
+        {
             return Err(Error::PeriodicMetric);
         }
         if periods.len() != self.points.columns() {
@@ -68,9 +70,13 @@ impl<'a> Dataset<'a> {
     }
 
     /// The approximate number of values that a call processes. A Minkowski power costs about 16
-    /// squares.
+    /// squares, and a byte holds 8 bits.
     pub(crate) fn work(&self) -> usize {
-        let cost = if matches!(self.metric, Metric::Minkowski(_)) { 16 } else { 1 };
+        let cost = match self.metric {
+            Metric::Minkowski(_) => 16,
+            Metric::BitHamming => 8,
+            _ => 1,
+        };
         (self.points.rows() * self.points.columns().max(2)).saturating_mul(cost)
     }
 }

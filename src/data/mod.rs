@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod dataset;
+pub mod elements;
 pub mod points;
 pub mod sparse;
 pub mod sparse_dataset;

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bytemuck::Pod;
 use fearless_simd::{SimdFloatElement, f32x16, f64x8, prelude::*, u16x16};
 
+use super::elements::{Coordinate, Elements, Values, with_elements, with_values};
 use crate::runtime::parallel;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::util::mask::LANES;
@@ -15,7 +15,7 @@ use crate::{Error, MAX_ROWS, Result};
 const MAX_COLUMNS: usize = 1 << 28;
 
 /// `f32` or `f64`. The trait is sealed, because its supertrait is.
-pub trait Real: SimdFloatElement + Pod + Into<f64> + Send + Sync {
+pub trait Real: SimdFloatElement + Coordinate + Into<f64> {
     /// A 512-bit SIMD vector of this type.
     #[doc(hidden)]
     type Wide<S: Simd>: SimdFloat<S, Element = Self>;
@@ -29,8 +29,6 @@ pub trait Real: SimdFloatElement + Pod + Into<f64> + Send + Sync {
     /// Extract the low 16 bits of each of the first 16 lanes.
     #[doc(hidden)]
     fn low_bits<S: Simd>(values: [Self::Wide<S>; 2]) -> u16x16<S>;
-    #[doc(hidden)]
-    fn wrap(values: Cow<'_, [Self]>) -> Values<'_>;
 }
 
 impl Real for f32 {
@@ -48,9 +46,6 @@ impl Real for f32 {
     fn low_bits<S: Simd>([values, _]: [f32x16<S>; 2]) -> u16x16<S> {
         let (low, high) = values.to_bits().split();
         low.narrow(high)
-    }
-    fn wrap(values: Cow<'_, [Self]>) -> Values<'_> {
-        Values::F32(values)
     }
 }
 
@@ -70,38 +65,16 @@ impl Real for f64 {
         let (low, high) = low.to_bits().narrow(high.to_bits()).split();
         low.narrow(high)
     }
-    fn wrap(values: Cow<'_, [Self]>) -> Values<'_> {
-        Values::F64(values)
-    }
 }
-
-#[derive(Clone, Debug)]
-pub enum Values<'a> {
-    F32(Cow<'a, [f32]>),
-    F64(Cow<'a, [f64]>),
-}
-
-/// Evaluate `$body` with `$values` bound to the `f32` or `f64` slice of `$points`.
-macro_rules! with_values {
-    ($points:expr, $values:ident => $body:expr) => {
-        match $points.values() {
-            $crate::data::points::Values::F32(values) => {
-                let $values: &[f32] = values;
-                $body
-            }
-            $crate::data::points::Values::F64(values) => {
-                let $values: &[f64] = values;
-                $body
-            }
-        }
-    };
-}
-pub(crate) use with_values;
 
 /// Points in row-major order, borrowed or owned.
 #[derive(Clone, Debug)]
 pub struct Points<'a> {
-    values: Values<'a>,
+    elements: Elements<'a>,
+    /// The number of elements in a row.
+    stride: usize,
+    /// The row of `elements` of each point, unless the points are all its rows in order.
+    selection: Option<Cow<'a, [u32]>>,
     rows: usize,
     columns: usize,
 }
@@ -112,7 +85,7 @@ impl<'a> Points<'a> {
     /// # Errors
     /// If `columns` is 0, exceeds 2^28 or does not divide `values.len()`, or the row count exceeds
     /// [`MAX_ROWS`].
-    pub fn new<T: Real>(values: &'a [T], columns: usize) -> Result<Self> {
+    pub fn new<T: Coordinate>(values: &'a [T], columns: usize) -> Result<Self> {
         if columns == 0 || !values.len().is_multiple_of(columns) {
             return Err(Error::Shape { values: values.len(), columns });
         }
@@ -121,13 +94,28 @@ impl<'a> Points<'a> {
             return Err(Error::Parameter { name: "points", expected, value });
         }
         match values.len() / columns {
-            rows @ ..=MAX_ROWS => Ok(Self { values: T::wrap(values.into()), rows, columns }),
+            ..=MAX_ROWS => Ok(Self::from_values(values.into(), columns)),
             rows => Err(Error::TooManyRows(rows)),
         }
     }
 
     pub(crate) fn owned<T: Real>(values: Vec<T>, columns: usize) -> Self {
-        Self { rows: values.len() / columns, values: T::wrap(values.into()), columns }
+        Self::from_values(values.into(), columns)
+    }
+
+    fn from_values<T: Coordinate>(values: Cow<'a, [T]>, columns: usize) -> Self {
+        let rows = values.len() / columns;
+        Self { elements: T::wrap(values), stride: columns, selection: None, rows, columns }
+    }
+
+    /// Make each bit of `u8` points a column.
+    pub(crate) fn into_bits(self) -> Result<Self> {
+        match self.elements {
+            Elements::U8(bytes) if self.columns <= MAX_COLUMNS / 8 => {
+                Ok(Self { elements: Elements::Bits(bytes), columns: 8 * self.columns, ..self })
+            }
+            _ => Err(Error::NotBytes),
+        }
     }
 
     /// The number of points.
@@ -142,12 +130,72 @@ impl<'a> Points<'a> {
         self.columns
     }
 
-    pub(crate) fn values(&self) -> &Values<'a> {
-        &self.values
+    /// Whether the element type is smaller than `f32`.
+    pub(crate) fn is_packed(&self) -> bool {
+        self.elements.is_packed()
+    }
+
+    pub(crate) fn is_f64(&self) -> bool {
+        matches!(self.elements, Elements::F64(_))
+    }
+
+    /// The range of the elements of `row`.
+    #[inline(always)]
+    fn locate_row(&self, row: usize) -> Range<usize> {
+        let row = self.selection.as_ref().map_or(row, |rows| rows[row] as usize);
+        row * self.stride..(row + 1) * self.stride
+    }
+
+    /// The coordinates of `row`.
+    #[inline(always)]
+    pub(crate) fn get_row(&self, row: usize) -> Values<'_> {
+        self.elements.get_values(self.locate_row(row))
+    }
+
+    /// The bytes of `row`, if the columns are bits.
+    #[inline(always)]
+    pub(crate) fn get_bits(&self, row: usize) -> Option<&[u8]> {
+        let Elements::Bits(bytes) = &self.elements else { return None };
+        Some(&bytes[self.locate_row(row)])
+    }
+
+    /// All coordinates in row-major order. They are a copy if the points are packed or a
+    /// [`Self::view_rows`].
+    pub(crate) fn to_values(&self) -> Values<'_> {
+        match (&self.elements, self.selection.as_deref()) {
+            (Elements::F64(values), None) => Values::F64(Cow::Borrowed(values)),
+            (Elements::F32(values), None) => Values::F32(Cow::Borrowed(values)),
+            (Elements::F64(values), Some(rows)) => {
+                Values::F64(copy_rows(values, self.stride, rows).into())
+            }
+            (Elements::F32(values), Some(rows)) => {
+                Values::F32(copy_rows(values, self.stride, rows).into())
+            }
+            _ => Values::F32(self.widen().into()),
+        }
+    }
+
+    /// All coordinates of packed points.
+    pub(crate) fn widen(&self) -> Vec<f32> {
+        let mut values = buffer::zeroed(self.rows * self.columns);
+        parallel::for_each_row_chunk(&mut values, self.columns, |rows, chunk| {
+            if self.selection.is_none() {
+                return self
+                    .elements
+                    .widen_into(rows.start * self.stride..rows.end * self.stride, chunk);
+            }
+            for (row, output) in rows.zip(chunk.chunks_exact_mut(self.columns)) {
+                self.elements.widen_into(self.locate_row(row), output);
+            }
+        });
+        values
     }
 
     pub(crate) fn to_owned(&self) -> Points<'static> {
-        with_values!(self, values => Points::owned(buffer::copy(values), self.columns))
+        let elements =
+            with_elements!(&self.elements, (values, wrap) => wrap(buffer::copy(values).into()));
+        let selection = self.selection.as_deref().map(|rows| buffer::copy(rows).into());
+        Points { elements, selection, ..*self }
     }
 
     pub(crate) fn borrowed(&self) -> Points<'_> {
@@ -155,62 +203,79 @@ impl<'a> Points<'a> {
     }
 
     pub(crate) fn slice(&self, rows: Range<usize>) -> Points<'_> {
-        let range = rows.start * self.columns..rows.end * self.columns;
-        let values = with_values!(self, values => Real::wrap(values[range].into()));
-        Points { values, rows: rows.len(), columns: self.columns }
+        let selection = self.selection.as_deref().map(|selection| selection[rows.clone()].into());
+        let elements = with_elements!(&self.elements, (values, wrap) => wrap(match selection {
+            Some(_) => values.into(),
+            None => values[rows.start * self.stride..rows.end * self.stride].into(),
+        }));
+        Points { elements, selection, rows: rows.len(), ..*self }
+    }
+
+    /// `rows` as a matrix that refers to this one.
+    pub(crate) fn view_rows(&self, rows: &[u32]) -> Points<'_> {
+        let selection = match &self.selection {
+            Some(selection) => buffer::gather(selection, rows),
+            None => buffer::copy(rows),
+        };
+        Points { selection: Some(selection.into()), rows: rows.len(), ..self.borrowed() }
     }
 
     /// Write the coordinates of `row` to `output` as `f64`.
     #[inline(always)]
     pub(crate) fn read(&self, row: usize, output: &mut [f64]) {
-        with_values!(self, values => convert_to_f64(get_row(values, self.columns, row), output));
+        with_values!(self.get_row(row), point => convert_to_f64(point, output));
     }
 
     /// Transpose `rows` into `output`, one array of lanes per axis. Unused lanes repeat the last
     /// row.
     #[inline(always)]
     pub(crate) fn gather(&self, rows: &[u32], output: &mut [[f64; LANES]]) {
-        with_values!(self, values => for lane in 0..LANES {
-            let point = get_row(values, self.columns, rows[lane.min(rows.len() - 1)] as usize);
-            output
-                .iter_mut()
-                .zip(point)
-                .for_each(|(column, &value)| column[lane] = Into::into(value));
+        let get_lane_row = |lane: usize| rows[lane.min(rows.len() - 1)] as usize;
+        if self.is_packed() || self.selection.is_some() {
+            for lane in 0..LANES {
+                with_values!(self.get_row(get_lane_row(lane)), point => write_lane(point, lane, output));
+            }
+            return;
+        }
+        // In few columns, a dispatch for each row would cost as much as the row.
+        with_values!(self.elements.get_values(0..self.rows * self.stride), values => for lane in 0..LANES {
+            write_lane(get_row(values, self.columns, get_lane_row(lane)), lane, output);
         });
     }
 
     /// Prefetch `rows` into the cache.
     #[inline(always)]
     pub(crate) fn prefetch(&self, rows: impl IntoIterator<Item = u32>) {
-        with_values!(self, values => prefetch_rows(values, self.columns, rows));
+        match (&self.elements, &self.selection) {
+            (Elements::F64(values), None) => prefetch_rows(values, self.stride, rows),
+            (Elements::F32(values), None) => prefetch_rows(values, self.stride, rows),
+            _ => rows.into_iter().for_each(|row| {
+                let range = self.locate_row(row as usize);
+                with_elements!(&self.elements, (values, _) => buffer::prefetch(&values[range]));
+            }),
+        }
     }
 
     /// Copy `rows` into a new matrix.
     pub(crate) fn select(&self, rows: &[u32]) -> Points<'static> {
-        let columns = self.columns;
-        with_values!(self, values => {
-            let mut copy = buffer::zeroed(rows.len() * columns);
-            parallel::for_each_row_chunk(&mut copy, columns, |range, chunk| {
-                for (output, &row) in chunk.chunks_exact_mut(columns).zip(&rows[range]) {
-                    // A call of `memcpy` costs more than copying a few values.
-                    match (output, get_row(values, columns, row as usize)) {
-                        (output, point @ [_, _]) => output[..2].copy_from_slice(point),
-                        (output, point @ [_, _, _]) => output[..3].copy_from_slice(point),
-                        (output, point) => output.copy_from_slice(point),
-                    }
-                }
-            });
-            Points::owned(copy, columns)
-        })
+        let resolved = self.selection.as_ref().map(|selection| buffer::gather(selection, rows));
+        let rows = resolved.as_deref().unwrap_or(rows);
+        let elements = with_elements!(&self.elements, (values, wrap) => {
+            wrap(copy_rows(values, self.stride, rows).into())
+        });
+        Points { elements, selection: None, rows: rows.len(), ..*self }
     }
 
     /// Return the bounding box of the finite values, and whether all values are finite.
     pub(crate) fn compute_bounds(&self) -> (BoundingBox, bool) {
         let columns = self.columns;
         let mut merged = (BoundingBox::empty(columns), true);
-        let partial_bounds = with_values!(self, values => {
-            let chunks = values.chunks(columns * parallel::get_chunk_len().div_ceil(columns).max(256));
-            parallel::map(chunks, |chunk| vectorized!(_ => compute_chunk_bounds(chunk, columns)))
+        let chunks =
+            parallel::ranges(self.rows, parallel::get_chunk_len().div_ceil(columns).max(256));
+        let partial_bounds = parallel::map(chunks, |rows| {
+            with_values!(self.slice(rows).to_values(), chunk => {
+                vectorized!(_ => compute_chunk_bounds(chunk, columns))
+            })
         });
         for (bounds, is_finite) in partial_bounds {
             merged.0.include(&bounds.low, &bounds.high);
@@ -218,6 +283,22 @@ impl<'a> Points<'a> {
         }
         merged
     }
+}
+
+/// Copy `rows` of a row-major matrix.
+fn copy_rows<T: Coordinate>(values: &[T], column_count: usize, rows: &[u32]) -> Vec<T> {
+    let mut copy = buffer::zeroed(rows.len() * column_count);
+    parallel::for_each_row_chunk(&mut copy, column_count, |range, chunk| {
+        for (output, &row) in chunk.chunks_exact_mut(column_count).zip(&rows[range]) {
+            // A call of `memcpy` costs more than copying a few values.
+            match (output, get_row(values, column_count, row as usize)) {
+                (output, point @ [_, _]) => output[..2].copy_from_slice(point),
+                (output, point @ [_, _, _]) => output[..3].copy_from_slice(point),
+                (output, point) => output.copy_from_slice(point),
+            }
+        }
+    });
+    copy
 }
 
 /// Prefetch up to the first 256 bytes of each of `rows` of a row-major matrix.
@@ -244,6 +325,11 @@ pub fn get_row<T>(values: &[T], column_count: usize, row: usize) -> &[T] {
 #[inline(always)]
 fn convert_to_f64<T: Real>(values: &[T], output: &mut [f64]) {
     output.iter_mut().zip(values).for_each(|(output, &value)| *output = value.into());
+}
+
+#[inline(always)]
+fn write_lane<T: Real>(point: &[T], lane: usize, columns: &mut [[f64; LANES]]) {
+    columns.iter_mut().zip(point).for_each(|(column, &value)| column[lane] = value.into());
 }
 
 /// The minimum, or `a` if `b` is NaN. Unlike `f64::min`, it compiles to one instruction.

@@ -71,8 +71,10 @@ struct DuplicateFinder<'a> {
 impl DuplicateFinder<'_> {
     /// Decide `visit_indices`, which are already matched with all rows kept before them.
     fn decide_visit_indices(&self, mut visit_indices: Range<usize>, progress: ProgressShare) {
-        // Pairs may take about half as much memory as the rows.
-        let max_pairs_per_row = 8 + self.embedded.columns() / 4;
+        // Limit the pair list (8 bytes a pair) to about half the size of `f32` rows. Packed rows
+        // leave less room, because their index is as large as they are.
+        let columns_per_pair = if self.embedded.points.is_packed() { 64 } else { 4 };
+        let max_pairs_per_row = 8 + self.embedded.columns() / columns_per_pair;
         let (progress_per_visit_index, mut previous_count) =
             (progress.scale(1.0 / visit_indices.len() as f64), usize::MAX);
         loop {

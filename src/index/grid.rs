@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use super::groups::GroupPartition;
 use super::layout::TileLayout;
-use crate::data::points::{Points, Real, fast_max, fast_min, with_values};
+use crate::data::elements::with_values;
+use crate::data::points::{Points, Real, fast_max, fast_min};
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::mask::LANES;
@@ -139,7 +140,7 @@ impl Grid {
             sample_with_replacement(partition.len(), 2 * partition.len().isqrt() + 2).collect();
         let rows: Vec<u32> = sample.iter().map(|&index| partition.row(index) as u32).collect();
         let mut keys = vec![0; sample.len()];
-        with_values!(embedded.points.select(&rows), values => self.write_keys(values, 0, &mut keys));
+        with_values!(embedded.points.select(&rows).to_values(), values => self.write_keys(values, 0, &mut keys));
         for (key, index) in keys.iter_mut().zip(sample) {
             // A group has at least one row, so its index fits in place of the row's.
             let group_index = partition.list.partition_point(|group| group.range.end <= index);
@@ -160,7 +161,7 @@ impl Grid {
         scratch: &mut [u64],
     ) -> (TileLayout, Vec<CellSpan>) {
         let write_keys = |keys: &mut [u64]| {
-            with_values!(points, values => parallel::for_each_row_chunk(keys, 1, |rows, keys| {
+            with_values!(points.to_values(), values => parallel::for_each_row_chunk(keys, 1, |rows, keys| {
                 self.write_keys(&values[rows.start * self.column_count..], rows.start, keys);
             }));
         };

@@ -9,9 +9,8 @@ use super::bvh::Bvh;
 use super::groups::GroupPartition;
 use super::layout::TileLayout;
 use super::storage::tiles::PREFETCH_DISTANCE;
-use crate::data::points::{
-    BoundingBox, Points, Real, fast_max, fast_min, get_row, prefetch_rows, with_values,
-};
+use crate::data::elements::with_values;
+use crate::data::points::{BoundingBox, Points, Real, fast_max, fast_min, get_row, prefetch_rows};
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::util::mask::LANES;
 use crate::util::radix_sort::{Bits, sort};
@@ -44,7 +43,7 @@ pub fn sort_points(
     });
     let row_bits = points.rows().bit_width();
     let mut split_depths = buffer::zeroed::<u8>(keys.len());
-    with_values!(points, values => {
+    with_values!(points.to_values(), values => {
         let builder = KdTreeBuilder { values, column_count: points.columns(), axis_count, row_bits };
         let groups = partition.split(keys).zip(partition.split(scratch));
         let tasks = groups.zip(partition.split(&mut split_depths));

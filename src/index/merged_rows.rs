@@ -5,7 +5,7 @@
 
 use super::groups::GroupPartition;
 use crate::data::attributes::RowAttributes;
-use crate::data::points::{get_row, with_values};
+use crate::data::elements::with_values;
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel};
 use crate::util::exact_sum::ExactSum;
@@ -106,20 +106,16 @@ impl RowKeys<'_> {
 
     /// A 32-bit hash, followed by the row.
     fn compute_key(&self, row: usize) -> u64 {
-        let hash = with_values!(self.embedded.points, values => {
-            let point = get_row(values, self.embedded.columns(), row).iter();
-            let words = point.map(|&value| Into::<f64>::into(value).to_bits());
+        let hash = with_values!(self.embedded.points.get_row(row), point => {
+            let words = point.iter().map(|&value| Into::<f64>::into(value).to_bits());
             hash_words(words.chain(self.get_attributes(row)))
         });
         hash >> 32 << 32 | row as u64
     }
 
     fn are_equal(&self, a: usize, b: usize) -> bool {
-        let columns = self.embedded.columns();
-        self.get_attributes(a) == self.get_attributes(b)
-            && with_values!(self.embedded.points, values => {
-                get_row(values, columns, a) == get_row(values, columns, b)
-            })
+        let points = &self.embedded.points;
+        self.get_attributes(a) == self.get_attributes(b) && points.get_row(a) == points.get_row(b)
     }
 
     /// In a sample of `sqrt(n)` rows, the number of equal ordered pairs estimates the mean number

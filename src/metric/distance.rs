@@ -7,7 +7,8 @@ use super::Metric;
 use super::embedding::EmbeddedPoints;
 use super::filter;
 use super::norm::{Norm, SAFE_SUM_RANGE, StaticNorm, with_norm};
-use crate::data::points::{Real, fast_min, get_row, with_values};
+use crate::data::elements::{count_differing_bits, with_values};
+use crate::data::points::{Real, fast_min};
 use crate::runtime::simd::vectorized;
 
 /// Under cosine, the reduced distance between a zero row and any other row.
@@ -40,6 +41,7 @@ impl ExactDistance {
         let formula = match metric {
             Metric::Manhattan | Metric::Minkowski(1.0) => Formula::Norm(Norm::L1),
             Metric::Chebyshev => Formula::Norm(Norm::LInf),
+            Metric::BitHamming => Formula::Norm(Norm::SquaredL2),
             Metric::Minkowski(p) if p != 2.0 => Formula::Root(p),
             _ if needs_rescaling && metric != Metric::Cosine => Formula::Root(2.0),
             _ => Formula::Norm(Norm::SquaredL2),
@@ -95,6 +97,8 @@ impl ExactDistance {
             Some(radius) => radius * (2.0 * libm::asin((self.to_length(reduced) / 2.0).min(1.0))),
             // Rounding can put opposite unit vectors slightly more than 2 apart.
             None if self.metric == Metric::Cosine => (reduced / 2.0).min(2.0),
+            // Rounding puts every threshold halfway between two counts, where no pair ties with it.
+            None if self.metric == Metric::BitHamming => reduced.round(),
             None => self.to_length(reduced),
         }
     }
@@ -117,6 +121,7 @@ impl ExactDistance {
             Some(radius) if distance < 3.0 * radius => {
                 self.to_reduced(2.0 * libm::sin(distance / radius / 2.0))
             }
+            None if self.metric == Metric::BitHamming => distance.floor() + 0.5,
             None if self.metric != Metric::Cosine => self.to_reduced(distance),
             None if distance < 2.0 => 2.0 * distance,
             _ => f64::INFINITY,
@@ -171,13 +176,14 @@ impl ExactDistance {
 
     /// The reduced distance between two rows.
     pub fn compute_reduced(self, (first, i): Row, (second, j): Row) -> f64 {
-        let columns = first.columns();
+        if let (Some(a), Some(b)) = (first.points.get_bits(i), second.points.get_bits(j)) {
+            return count_differing_bits(a, b).into();
+        }
         if first.is_zero_row(i) || second.is_zero_row(j) {
             let is_same_row = std::ptr::eq(first, second) && i == j;
             return if is_same_row { 0.0 } else { ZERO_ROW_REDUCED_DISTANCE };
         }
-        with_values!(first.points, a => with_values!(second.points, b => {
-            let (a, b) = (get_row(a, columns, i), get_row(b, columns, j));
+        with_values!(first.points.get_row(i), a => with_values!(second.points.get_row(j), b => {
             if first.is_periodic() {
                 let differences = a.iter().zip(b).map(|(&a, &b)| (Into::<f64>::into(a) - Into::<f64>::into(b)).abs());
                 let wrapped = differences.zip(&first.periods).map(|(d, period)| fast_min(d, period - d));
@@ -227,15 +233,15 @@ impl ExactDistance {
         (second, j): Row,
         threshold: f64,
     ) -> (f64, f64) {
-        let columns = first.columns();
-        let is_cheap = columns < MIN_FILTER_COLUMNS && matches!(self.formula, Formula::Norm(_));
+        let is_cheap = self.metric == Metric::BitHamming
+            || (first.columns() < MIN_FILTER_COLUMNS && matches!(self.formula, Formula::Norm(_)));
         if is_cheap || first.is_periodic() || first.is_zero_row(i) || second.is_zero_row(j) {
             let reduced = self.compute_reduced((first, i), (second, j));
             return (reduced, reduced);
         }
         let factors = (self.metric == Metric::Cosine).then(|| [first.factor(i), second.factor(j)]);
-        with_values!(first.points, a => with_values!(second.points, b => {
-            let rows = (get_row(a, columns, i), get_row(b, columns, j));
+        with_values!(first.points.get_row(i), a => with_values!(second.points.get_row(j), b => {
+            let rows = (a, b);
             vectorized!(simd => match self.formula {
                 Formula::Norm(norm) => with_norm!(norm, N => {
                     filter::bound_by_norm(simd, N::NORM, rows, factors, threshold)

@@ -1,15 +1,17 @@
 //! Validated points, mapped to a space where their metric is a norm of differences: rows under
-//! cosine and positions on a sphere become unit vectors.
+//! cosine and positions on a sphere become unit vectors, and bytes become their bits.
 
 use std::f64::consts::FRAC_PI_2;
 
 use super::Metric;
 use super::norm::SAFE_SUM_RANGE;
-use crate::data::points::{BoundingBox, Points, Real, get_row, with_values};
+use crate::data::elements::with_values;
+use crate::data::points::{BoundingBox, Points, Real};
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::{Dataset, Error, Result, Runner};
 
-/// Rows of up to this many columns are normalized once and stored, and wider ones when read.
+/// Rows of up to this many columns are copied to normalize, widen or select them. Wider ones are
+/// converted when read.
 const MAX_STORED_COLUMNS: usize = 32;
 
 /// Points in the space where distances are computed.
@@ -69,6 +71,13 @@ impl<'a> EmbeddedPoints<'a> {
         {
             return Err(Error::Parameter { name: "p", expected: "finite and above 0", value: p });
         }
+        let points = match (metric, points.columns()) {
+            (Metric::BitHamming, _) => points.into_bits()?,
+            (_, columns @ ..=MAX_STORED_COLUMNS) if points.is_packed() => {
+                Points::owned(points.widen(), columns)
+            }
+            _ => points,
+        };
         let squared_norms = (metric == Metric::Cosine).then(|| estimate_squared_norms(&points));
         // Finite norms prove that all values are finite, which saves a pass over them.
         let (bounds, is_finite) = match &squared_norms {
@@ -121,7 +130,7 @@ impl<'a> EmbeddedPoints<'a> {
         self
     }
 
-    /// Some rows, which are not embedded again. Consecutive rows are borrowed.
+    /// Some rows, which are not embedded again. Consecutive rows and wide ones are borrowed.
     pub fn select(&self, rows: &[u32]) -> EmbeddedPoints<'_> {
         fn gather<T: bytemuck::Zeroable + Copy + Send + Sync>(
             values: &[T],
@@ -136,6 +145,8 @@ impl<'a> EmbeddedPoints<'a> {
             metric: self.metric,
             points: if is_consecutive {
                 self.points.slice(first..first + rows.len())
+            } else if self.columns() > MAX_STORED_COLUMNS {
+                self.points.view_rows(rows)
             } else {
                 self.points.select(rows)
             },
@@ -195,9 +206,7 @@ impl<'a> EmbeddedPoints<'a> {
     pub fn has_extreme_values(&self) -> bool {
         let is_extreme = |x: f64| (x != 0.0) & x.is_finite() & !(1e-100..1e100).contains(&x.abs());
         // No `f32` is extreme, and cosine never rescales.
-        let is_wide_type =
-            with_values!(self.points, values => size_of_val(values) > 4 * values.len());
-        is_wide_type
+        self.points.is_f64()
             && self.metric != Metric::Cosine
             && flag_rows(&self.points, is_extreme).contains(&true)
     }
@@ -289,17 +298,18 @@ fn flag_rows(points: &Points, test: impl Fn(f64) -> bool + Sync) -> Vec<bool> {
     fn test_row<T: Real>(row: &[T], test: impl Fn(f64) -> bool) -> bool {
         row.iter().fold(false, |found, &value| found | test(value.into()))
     }
-    with_values!(points, values => {
-        buffer::from_fn(points.rows(), |row| test_row(get_row(values, points.columns(), row), &test))
-    })
+    buffer::from_fn(
+        points.rows(),
+        |row| with_values!(points.get_row(row), point => test_row(point, &test)),
+    )
 }
 
 fn estimate_squared_norms(points: &Points) -> Vec<f64> {
     let mut squared_norms = buffer::zeroed(points.rows());
-    with_values!(points, values => {
-        let step = parallel::get_chunk_len().div_ceil(points.columns());
-        let tasks = squared_norms.chunks_mut(step).zip(values.chunks(step * points.columns()));
-        parallel::for_each(tasks, |(squared_norms, values)| vectorized!(_ => {
+    let step = parallel::get_chunk_len().div_ceil(points.columns());
+    let tasks = squared_norms.chunks_mut(step).zip(parallel::ranges(points.rows(), step));
+    parallel::for_each(tasks, |(squared_norms, rows)| {
+        with_values!(points.slice(rows).to_values(), values => vectorized!(_ => {
             for (out, row) in squared_norms.iter_mut().zip(values.chunks_exact(points.columns())) {
                 *out = estimate_squared_norm(row);
             }

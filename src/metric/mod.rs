@@ -30,6 +30,8 @@ pub enum Metric {
     Haversine,
     /// Metres between (latitude, longitude) in degrees.
     Geo,
+    /// The number of differing bits between rows of `u8`.
+    BitHamming,
 }
 
 impl Metric {

@@ -1,13 +1,29 @@
 //! A Python function as the callback of a neighbor source.
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
-use super::convert::{CallContext, FloatArray, InputArray, as_row_major, poll_interpreter};
+use super::convert::{CallContext, InputArray, as_row_major, poll_interpreter};
 use crate::Error;
 use crate::source::{
     Batching, CallbackSource, Diagonal, DistanceRequest, NeighborSource, RowAttributes,
 };
+
+enum FloatArray<'py> {
+    F64(PyReadonlyArrayDyn<'py, f64>),
+    F32(PyReadonlyArrayDyn<'py, f32>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for FloatArray<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyArrayDyn<f64>>() {
+            Ok(_) => Ok(Self::F64(object.extract()?)),
+            Err(_) => Ok(Self::F32(object.extract()?)),
+        }
+    }
+}
 
 #[derive(FromPyObject)]
 struct SparseBlock<'py>(InputArray<'py, i64>, InputArray<'py, u32>, FloatArray<'py>);

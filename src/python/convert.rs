@@ -2,11 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use numpy::{Element, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use half::f16;
+use numpy::{
+    Element, PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Algorithm, Border, Metric, Points, Real, Runner, SelectionMethod, SparsePoints};
+use crate::{Algorithm, Border, Coordinate, Metric, Points, Runner, SelectionMethod, SparsePoints};
 
 pub type OutputArray<'py, T> = Bound<'py, PyArray1<T>>;
 pub type InputArray<'py, T> = PyReadonlyArray1<'py, T>;
@@ -19,6 +22,10 @@ pub const METRICS: [&str; 7] =
 
 pub fn parse_metric(name: &str, p: Option<f64>) -> PyResult<Metric> {
     use Metric::{Chebyshev, Cosine, Euclidean, Geo, Haversine, Manhattan, Minkowski};
+    // Its rows are not coordinates, so the facade must not find it in `METRICS`.
+    if name == "bit_hamming" {
+        return Ok(Metric::BitHamming);
+    }
     let minkowski = Minkowski(p.unwrap_or(2.0));
     parse_option(
         name,
@@ -49,37 +56,42 @@ fn parse_option<T: Copy, const N: usize>(
     value.ok_or_else(|| PyValueError::new_err(format!("{name:?} is not one of {names:?}")))
 }
 
-pub enum FloatArray<'py> {
-    F64(PyReadonlyArrayDyn<'py, f64>),
-    F32(PyReadonlyArrayDyn<'py, f32>),
+/// Defines `PointArray`, an array of any of the given element types.
+macro_rules! define_point_array {
+    ($($variant:ident($element:ty)),*) => {
+        pub enum PointArray<'py> {
+            $($variant(PyReadonlyArrayDyn<'py, $element>)),*
+        }
+
+        impl<'py> FromPyObject<'_, 'py> for PointArray<'py> {
+            type Error = PyErr;
+
+            fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+                $(if object.is_instance_of::<PyArrayDyn<$element>>() {
+                    return Ok(Self::$variant(object.extract()?));
+                })*
+                Err(PyTypeError::new_err("points must be an array of floats or 8-bit integers"))
+            }
+        }
+
+        impl PointArray<'_> {
+            pub fn as_points(&self) -> PyResult<Points<'_>> {
+                match self {
+                    $(Self::$variant(array) => convert_to_points(array)),*
+                }
+            }
+        }
+    };
 }
+define_point_array!(F64(f64), F32(f32), F16(f16), U8(u8), I8(i8));
 
-impl<'py> FromPyObject<'_, 'py> for FloatArray<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        match object.cast::<numpy::PyArrayDyn<f64>>() {
-            Ok(_) => Ok(Self::F64(object.extract()?)),
-            Err(_) => Ok(Self::F32(object.extract()?)),
-        }
-    }
-}
-
-impl FloatArray<'_> {
-    pub fn as_points(&self) -> PyResult<Points<'_>> {
-        fn convert<'a, T: Element + Real>(
-            array: &'a PyReadonlyArrayDyn<T>,
-        ) -> PyResult<Points<'a>> {
-            let &[_, column_count] = array.shape() else {
-                return Err(PyValueError::new_err("points must have two dimensions"));
-            };
-            Ok(Points::new(as_row_major(array)?, column_count)?)
-        }
-        match self {
-            Self::F64(array) => convert(array),
-            Self::F32(array) => convert(array),
-        }
-    }
+fn convert_to_points<'a, T: Element + Coordinate>(
+    array: &'a PyReadonlyArrayDyn<T>,
+) -> PyResult<Points<'a>> {
+    let &[_, column_count] = array.shape() else {
+        return Err(PyValueError::new_err("points must have two dimensions"));
+    };
+    Ok(Points::new(as_row_major(array)?, column_count)?)
 }
 
 pub fn as_row_major<'a, T: Element>(array: &'a PyReadonlyArrayDyn<T>) -> PyResult<&'a [T]> {

@@ -1,14 +1,17 @@
 //! Copying, converting and sorting arrays, which numpy would do on one thread and without signals.
 
+use half::f16;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
-use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use numpy::{
+    Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
+    PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::convert::{CallContext, FloatArray, InputArray, OutputArray};
-use crate::Real;
-use crate::data::points::with_values;
+use super::convert::{CallContext, InputArray, OutputArray, PointArray, as_row_major};
 use crate::runtime::{buffer, parallel};
+use crate::{Coordinate, Real};
 
 /// Copying this many values counts as one unit of the `work` by which a job is run inline.
 const VALUES_PER_WORK: usize = 16;
@@ -94,17 +97,57 @@ pub fn concatenate_blocks<'py, F: Real + Element>(
     blocks: &[Block],
 ) -> PyResult<Bound<'py, PyAny>> {
     let views: Vec<_> = blocks.iter().map(Block::view).collect();
+    concatenate_views(context, &views, BlockView::write_rows::<F>)
+}
+
+/// Blocks that all have the same packed element type.
+#[derive(FromPyObject)]
+pub enum PackedBlocks<'py> {
+    F16(Vec<PyReadonlyArray2<'py, f16>>),
+    U8(Vec<PyReadonlyArray2<'py, u8>>),
+    I8(Vec<PyReadonlyArray2<'py, i8>>),
+}
+
+/// [`concatenate_blocks`] without a conversion.
+pub fn concatenate_packed_blocks<'py>(
+    context: CallContext<'py>,
+    blocks: &PackedBlocks,
+) -> PyResult<Bound<'py, PyAny>> {
+    fn concatenate<'py, T: Coordinate + Element>(
+        context: CallContext<'py>,
+        blocks: &[PyReadonlyArray2<T>],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let views: Vec<_> =
+            blocks.iter().map(|block| (block.as_array(), block.as_array().dim())).collect();
+        concatenate_views(context, &views, |view, first_row, out| {
+            let rows = view.slice(s![first_row..first_row + out.nrows(), ..]);
+            convert_values(rows, out, |value| value);
+        })
+    }
+    match blocks {
+        PackedBlocks::F16(blocks) => concatenate(context, blocks),
+        PackedBlocks::U8(blocks) => concatenate(context, blocks),
+        PackedBlocks::I8(blocks) => concatenate(context, blocks),
+    }
+}
+
+/// Each view has its shape. `write_rows` fills its output from a view's rows, from the given one on.
+fn concatenate_views<'py, V: Sync, T: Coordinate + Element>(
+    context: CallContext<'py>,
+    views: &[(V, (usize, usize))],
+    write_rows: impl Fn(&V, usize, ArrayViewMut2<T>) + Sync,
+) -> PyResult<Bound<'py, PyAny>> {
     let row_count = views.iter().map(|(_, shape)| shape.0).min().unwrap_or(0);
     let column_count: usize = views.iter().map(|(_, shape)| shape.1).sum();
     let concatenate = || {
-        let mut values = buffer::zeroed::<F>(row_count * column_count);
+        let mut values = buffer::zeroed::<T>(row_count * column_count);
         parallel::for_each_row_chunk(&mut values, column_count.max(1), |rows, chunk| {
             let mut rest = ArrayViewMut2::from_shape((rows.len(), column_count), chunk)
                 .expect("a chunk holds whole rows");
-            for (view, shape) in &views {
+            for (view, shape) in views {
                 let out;
                 (out, rest) = rest.split_at(Axis(1), shape.1);
-                view.write_rows(rows.start, out);
+                write_rows(view, rows.start, out);
             }
         });
         Ok(values)
@@ -116,14 +159,24 @@ pub fn concatenate_blocks<'py, F: Real + Element>(
 
 pub fn copy_points<'py>(
     context: CallContext<'py>,
-    points: FloatArray,
+    points: PointArray,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let points = points.as_points()?;
-    with_values!(points, values => {
+    fn copy<'py, T: Coordinate + Element>(
+        context: CallContext<'py>,
+        array: &PyReadonlyArrayDyn<T>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let values = as_row_major(array)?;
         let work = values.len() / VALUES_PER_WORK;
         let copy = context.run_detached(|runner| runner.run(work, || Ok(buffer::copy(values))))?;
-        Ok(copy.into_pyarray(context.py).reshape([points.rows(), points.columns()])?.into_any())
-    })
+        Ok(copy.into_pyarray(context.py).reshape(array.shape())?.into_any())
+    }
+    match &points {
+        PointArray::F64(array) => copy(context, array),
+        PointArray::F32(array) => copy(context, array),
+        PointArray::F16(array) => copy(context, array),
+        PointArray::U8(array) => copy(context, array),
+        PointArray::I8(array) => copy(context, array),
+    }
 }
 
 /// Copies of `labels`, converted by `narrow`, and of `is_core`.

@@ -24,8 +24,8 @@ mod _native {
 
     #[pymodule_export]
     use super::callback::DistanceCallback;
-    use super::convert::{self, CallContext, FloatArray, InputArray, OutputArray};
-    use super::matrix::{self, Block};
+    use super::convert::{self, CallContext, InputArray, OutputArray, PointArray};
+    use super::matrix::{self, Block, PackedBlocks};
     #[pymodule_export]
     use super::{
         attributes::PyRowAttributes, dataset::PyDataset, hierarchy::PyHierarchy,
@@ -90,7 +90,7 @@ mod _native {
     #[pyfunction]
     fn copy<'py>(
         py: Python<'py>,
-        points: FloatArray<'py>,
+        points: PointArray<'py>,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyAny>> {
         matrix::copy_points(CallContext { py, n_jobs, progress: None }, points)
@@ -124,6 +124,15 @@ mod _native {
         } else {
             matrix::concatenate_blocks::<f64>(context, &blocks)
         }
+    }
+
+    #[pyfunction]
+    fn concatenate_packed_blocks<'py>(
+        py: Python<'py>,
+        blocks: PackedBlocks,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        matrix::concatenate_packed_blocks(CallContext { py, n_jobs, progress: None }, &blocks)
     }
 
     #[pyfunction]

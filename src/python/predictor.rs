@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
-use super::convert::{CallContext, FloatArray, InputArray, OutputArray, SparseRows, as_slice};
+use super::convert::{CallContext, InputArray, OutputArray, PointArray, SparseRows, as_slice};
 use super::error::convert_error;
 use crate::source::{Diagonal, NeighborSource, RowAttributes};
 use crate::{Points, Runner, SparsePoints};
@@ -48,7 +48,7 @@ impl PyPredictor {
         predict: fn(&M, &Points, RowAttributes, Runner) -> Labels,
     ) -> Self {
         Self(Box::new(move |Queries { rows, attributes, context, .. }| {
-            let rows: FloatArray = rows.extract()?;
+            let rows: PointArray = rows.extract()?;
             let points = rows.as_points()?;
             attributes.borrow(context.py, points.rows(), |attributes| {
                 context.run_detached(|runner| Ok(predict(&model, &points, attributes, runner)))

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
-use super::convert::{CallContext, FloatArray, SparseRows};
+use super::convert::{CallContext, PointArray, SparseRows};
 use crate::source::{Diagonal, NeighborSource, RowAttributes};
 use crate::{Dataset, Metric, SparseDataset};
 
@@ -35,7 +35,7 @@ impl Rows {
         let (py, attributes) = (context.py, self.attributes.get());
         match self.distances {
             Distances::Dense { ref points, metric, skip_missing, ref periods } => {
-                let points: FloatArray = points.extract(py)?;
+                let points: PointArray = points.extract(py)?;
                 let mut dataset =
                     Dataset::new(points.as_points()?, metric).skip_missing(skip_missing);
                 if let Some(periods) = periods {

@@ -45,14 +45,27 @@ impl Dataset<'_> {
             let row_count = if cluster_count == 0 { 0 } else { labels.len() };
             let embedded = self.embed_points(self.points.slice(0..row_count))?;
             if self.periods.is_empty() {
-                self.compute_column_statistics(&members, &mut summary, |row, _, point| {
-                    self.points.read(row, point);
-                });
+                // The row nearest to the means of the bits has the least sum of distances.
+                let points =
+                    if self.metric == Metric::BitHamming { &embedded.points } else { &self.points };
+                Self::compute_column_statistics(
+                    &members,
+                    points.columns(),
+                    &mut summary,
+                    |row, _, point| {
+                        points.read(row, point);
+                    },
+                );
             } else {
                 let unwrapping = Unwrapping::new(&embedded, &members, eps)?;
-                self.compute_column_statistics(&members, &mut summary, |row, cluster, point| {
-                    unwrapping.read_row(row, cluster, point);
-                });
+                Self::compute_column_statistics(
+                    &members,
+                    embedded.columns(),
+                    &mut summary,
+                    |row, cluster, point| {
+                        unwrapping.read_row(row, cluster, point);
+                    },
+                );
                 unwrapping.finish_summary(&mut summary);
             }
             let centers = match self.metric {
@@ -71,13 +84,12 @@ impl Dataset<'_> {
 
     /// `read_row` gets a row and its cluster, and writes its coordinates.
     fn compute_column_statistics(
-        &self,
         members: &ClusterMembers,
+        column_count: usize,
         summary: &mut Summary,
         read_row: impl Fn(usize, usize, &mut [f64]) + Sync,
     ) {
         const SUM_SCALE: f64 = 1.0 / (1u64 << 32) as f64; // so that no sum overflows
-        let column_count = self.points.columns();
         let merge = |[sum, low, high]: &mut [f64; 3], partial: [f64; 3]| {
             (*sum, *low, *high) =
                 (*sum + partial[0], fast_min(*low, partial[1]), fast_max(*high, partial[2]));

@@ -32,7 +32,8 @@ pub struct Summary {
     pub representatives: Vec<i64>,
     /// The distance from the representative to the farthest row.
     pub radii: Vec<f64>,
-    /// The mean of each column, unweighted.
+    /// The mean of each column, unweighted. Under [`Metric::BitHamming`](crate::Metric::BitHamming),
+    /// each bit is a column.
     pub means: Vec<f64>,
     /// The least value of each column.
     pub lows: Vec<f64>,

@@ -3,7 +3,7 @@
 use super::Summary;
 use super::members::{ClusterMembers, rows_by_cluster};
 use crate::Result;
-use crate::data::points::with_values;
+use crate::data::elements::with_values;
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel};
 
@@ -24,6 +24,7 @@ impl<'a> Unwrapping<'a> {
     ) -> Result<Self> {
         let column_count = embedded.columns();
         let (rows, ends) = rows_by_cluster(members.labels, members.cluster_count)?;
+        let values = embedded.points.to_values();
         let results = parallel::map(0..members.cluster_count * column_count, |index| {
             let (cluster, axis) = (index / column_count, index % column_count);
             let Some(&period) = embedded.periods.get(axis).filter(|period| period.is_finite())
@@ -32,9 +33,9 @@ impl<'a> Unwrapping<'a> {
             };
             let start = cluster.checked_sub(1).map_or(0, |previous| ends[previous]);
             let rows = rows[start as usize..ends[cluster] as usize].iter();
-            let mut coordinates = with_values!(embedded.points, values => {
-                buffer::collect_exact(rows.map(|&row| Into::<f64>::into(values[row as usize * column_count + axis])))
-            });
+            let mut coordinates = buffer::collect_exact(rows.map(|&row| {
+                with_values!(values, values => Into::<f64>::into(values[row as usize * column_count + axis]))
+            }));
             let (gap, cut) = find_largest_gap(&mut coordinates, period);
             let spans_box = gap <= eps.map_or(0.0, |eps| eps[cluster]);
             (if spans_box { 0.0 } else { cut }, spans_box)

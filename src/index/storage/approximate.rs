@@ -6,7 +6,8 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, linalg::general_mat_mul, s};
 
 use crate::Metric;
-use crate::data::points::{Points, fast_max, fast_min, get_row, with_values};
+use crate::data::elements::with_values;
+use crate::data::points::{Points, fast_max, fast_min};
 use crate::metric::embedding::{EmbeddedPoints, estimate_squared_norm};
 use crate::metric::norm::{Norm, StaticNorm, with_norm};
 use crate::runtime::{buffer, parallel, simd::vectorized};
@@ -90,8 +91,7 @@ impl AffineTransform {
     pub fn center_row(&self, embedded: &EmbeddedPoints, row: usize, out: &mut [f32]) {
         let (error_bound, out) = out.split_last_mut().expect("there is room for the bound");
         let factor = embedded.factor(row);
-        with_values!(embedded.points, values => {
-            let point = get_row(values, self.center.len(), row);
+        with_values!(embedded.points.get_row(row), point => {
             for ((out, &value), &center) in out.iter_mut().zip(point).zip(&self.center) {
                 *out = self.center_value(Into::<f64>::into(value) * factor, center) as f32;
             }
