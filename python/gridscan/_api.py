@@ -23,7 +23,12 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import validate_count, validate_positive, validate_settings
+from gridscan._validation.parameters import (
+    validate_count,
+    validate_flag,
+    validate_positive,
+    validate_settings,
+)
 from gridscan._validation.points import convert_lat_lon
 
 
@@ -61,6 +66,7 @@ def cluster(
     min_cluster_size: int = 1,
     missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
+    copy: bool = True,
 ) -> Clustering:
     """Cluster the rows of `X` with DBSCAN.
 
@@ -75,7 +81,8 @@ def cluster(
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional
@@ -103,6 +110,8 @@ def cluster(
         Whether a row with a missing or infinite value is an error or noise.
     progress : bool or callable, default False
         True draws a bar on standard error. A callable is given the completed fraction.
+    copy : bool, default True
+        With False the result may refer to `X`, which must then not be modified.
 
     Returns
     -------
@@ -129,6 +138,7 @@ def cluster(
     settings = validate_settings(eps, min_samples, algorithm, border, n_jobs)
     min_cluster_size = validate_count("min_cluster_size", min_cluster_size)
     progress_callback = create_progress_callback(progress)
+    copy = validate_flag("copy", copy)
     dataset = convert_to_dataset(
         X,
         metric=metric,
@@ -144,7 +154,7 @@ def cluster(
     )
     clusters = dataset.cluster(settings, progress_callback)
     # Copying the points after the index is freed lowers the peak memory.
-    dataset.backend.detach(settings.n_jobs)
+    dataset.backend.detach(settings.n_jobs, copy=copy)
     return Clustering(dataset, settings, clusters, min_cluster_size)
 
 
@@ -212,7 +222,7 @@ def cluster_geo(
             raise error.rename_argument("X", "geometry") from None
     lat_lon = convert_lat_lon(lat, lon, skip_missing=options.get("missing") == "noise")
     try:
-        return cluster(lat_lon, eps, min_samples, metric="geo", **options)
+        return cluster(lat_lon, eps, min_samples, metric="geo", copy=False, **options)
     except ArgumentError as error:
         has_valid_latitude = error.row is not None and abs(lat_lon[error.row, 0]) <= 90
         raise error.rename_argument("X", "lon" if has_valid_latitude else "lat") from None
@@ -248,7 +258,8 @@ def k_distances(
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional

@@ -91,7 +91,8 @@ def find_duplicates(
         A row at most this far from a kept row is its duplicate.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional

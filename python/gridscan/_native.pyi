@@ -16,10 +16,11 @@ NO_GROUP: int  # the group id of an excluded row
 ALGORITHMS: tuple[str, ...]
 BORDERS: tuple[str, ...]
 SELECTION_METHODS: tuple[str, ...]
-METRICS: tuple[str, ...]  # of dense rows
+METRICS: tuple[str, ...]  # of coordinates; `Dataset` also takes "bit_hamming" on rows of uint8
 SPARSE_METRICS: tuple[str, ...]
 
 type _Floats = NDArray[np.floating[Any]]  # float32 or float64
+type _Points = NDArray[Any]  # float64, float32, float16, uint8 or int8
 type _Integers = NDArray[np.int64]
 type _Mask = NDArray[np.bool_]
 type _Progress = Callable[[float], object]
@@ -90,7 +91,7 @@ class Dataset:
 
     def __new__(
         cls,
-        points: _Floats,
+        points: _Points,
         metric: str,
         p: float | None,
         attributes: RowAttributes,
@@ -276,7 +277,7 @@ class Predictor:
 
     def predict(
         self,
-        rows: _Floats | _SparseRows | DistanceCallback,
+        rows: _Points | _SparseRows | DistanceCallback,
         attributes: RowAttributes,
         n_jobs: int | None,
         equal_cores: _Integers | None = None,
@@ -304,7 +305,7 @@ def find_components(node_count: int, sources: _Integers, targets: _Integers) -> 
 def get_thread_count(n_jobs: int | None) -> int:
     """The number of threads that the engine uses for `n_jobs`."""
 
-def copy(points: _Floats, n_jobs: int | None) -> _Floats:
+def copy(points: _Points, n_jobs: int | None) -> _Points:
     """Copy a matrix in parallel."""
 
 def copy_clusters(
@@ -314,6 +315,9 @@ def copy_clusters(
 
 def concatenate_blocks(blocks: list[NDArray[Any]], is_float32: bool, n_jobs: int | None) -> _Floats:
     """The columns of aligned integer or float matrices, of any strides, in one float matrix."""
+
+def concatenate_packed_blocks(blocks: list[NDArray[Any]], n_jobs: int | None) -> _Points:
+    """The same without a conversion, for matrices that are all float16, all uint8 or all int8."""
 
 def argsort_descending(keys: NDArray[np.int64], n_jobs: int | None) -> NDArray[np.uint32]:
     """The indices by descending key, and among equal keys in ascending order."""

@@ -26,6 +26,7 @@ type NativeMetricName = Literal[
     "cosine",
     "haversine",
     "geo",
+    "bit_hamming",
     "cityblock",
     "euclid",
     "infinity",
@@ -87,7 +88,7 @@ type GeoDataFrame = geopandas.GeoDataFrame
 type GeometryLike = geopandas.GeoSeries | geopandas.GeoDataFrame | geopandas.array.GeometryArray
 
 type Floats = NDArray[np.float64]
-type Matrix = NDArray[np.floating[Any]]  # float32 or float64
+type Matrix = NDArray[Any]  # float64 or float32; from 4 columns on also float16, uint8 or int8
 type Indices = NDArray[np.intp]
 type Labels = NDArray[np.int64]
 type Mask = NDArray[np.bool_]

@@ -6,11 +6,13 @@ The rarely used ones are imported on first use, to shorten `import gridscan`.
 from collections.abc import Mapping
 from typing import Any
 
+from gridscan._backends.bits import BitBackend
 from gridscan._backends.native import DenseBackend, SparseBackend
 from gridscan._backends.precomputed import PrecomputedBackend, convert_distance_matrix
 from gridscan._backends.protocol import Backend
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import METRICS
+from gridscan._validation.bits import BIT_HAMMING
 from gridscan._validation.boxsize import convert_boxsize, validate_periodic_metric
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.metric import (
@@ -68,8 +70,12 @@ def create_backend(
         validate_no_metric_options(name, p, params)
         matrix = convert_distance_matrix("X", X, skip_missing)
         return PrecomputedBackend(matrix, matrix.values.shape[0], skip_missing)
+    if name == BIT_HAMMING:
+        validate_no_metric_options(name, p, params)
+        return BitBackend(X, skip_missing)
     if name not in PARAMS_BY_METRIC:
-        names = ", ".join(dict.fromkeys([*METRICS, "precomputed", *sorted(PARAMS_BY_METRIC)]))
+        known_names = [*METRICS, BIT_HAMMING, "precomputed", *sorted(PARAMS_BY_METRIC)]
+        names = ", ".join(dict.fromkeys(known_names))
         raise ArgumentValueError(
             t"unknown {Argument('metric')} {metric!r}: use a callable, or one of {names}"
         )

@@ -59,7 +59,7 @@ class CallableBackend(PairwiseBackend):
     def export_state(self) -> BackendState:
         return super().export_state()[0], self._function, self.params
 
-    def detach(self, n_jobs: int | None) -> None:
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
         vars(self).pop("_row_objects", None)
 
     @cached_property

@@ -44,9 +44,9 @@ class DenseBackend(Backend):
         name, p = self.metric
         return self.points.values, name, {} if p is None else {"p": p}
 
-    def detach(self, n_jobs: int | None) -> None:
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
         points = self.points
-        if not points.is_owned:
+        if copy and not points.is_owned:
             self.points = Points(_native.copy(points.values, n_jobs), True, *points[2:])
 
 

@@ -60,7 +60,7 @@ class PrecomputedBackend(Backend):
     def export_state(self) -> BackendState:
         return self.row_count, self.metric.name, {}
 
-    def detach(self, n_jobs: int | None) -> None:
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
         self._matrix = None
 
     def _create_callback(self, matrix: DistanceMatrix, row_count: int) -> _native.DistanceCallback:

@@ -52,8 +52,8 @@ class Backend(Protocol):
     def export_state(self) -> BackendState:
         """The arguments that recreate this backend."""
 
-    def detach(self, n_jobs: int | None) -> None:
-        """Release the caller's arrays and any caches, keeping what a result needs."""
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
+        """Release all that a result does not need. With `copy`, release the caller's arrays too."""
         return None
 
     def bracket_eps(self, eps: float) -> Bracket | None:

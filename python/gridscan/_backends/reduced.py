@@ -74,9 +74,9 @@ class ReducedBackend(DenseBackend):
     def export_state(self) -> BackendState:
         return self.points.values, self.metric.name, self._params
 
-    def detach(self, n_jobs: int | None) -> None:
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
         self._rows = None
-        super().detach(n_jobs)
+        super().detach(n_jobs, copy=copy)
 
     def compute_statistics(self, *arguments: Any) -> Columns:
         if (scale := self._reduction.scale) is None:  # the statistics are of untransformed rows

@@ -81,7 +81,7 @@ class ScipyBackend(PairwiseBackend):
     def compute_distances_from(self, row: int, targets: Indices) -> Floats:
         return self._compute_matrix(self.rows[[row]], self.rows[targets]).ravel()
 
-    def detach(self, n_jobs: int | None) -> None:
+    def detach(self, n_jobs: int | None, *, copy: bool) -> None:
         for cache_name in "_boolean_distances", "_candidate_index":
             vars(self).pop(cache_name, None)
 

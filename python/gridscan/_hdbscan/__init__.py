@@ -20,7 +20,7 @@ from gridscan._types import (
     TimeWindowLike,
     WeightsLike,
 )
-from gridscan._validation.parameters import validate_settings
+from gridscan._validation.parameters import validate_flag, validate_settings
 from gridscan._validation.selection import validate_selection
 
 _BUILD_FRACTION = 0.95  # the hierarchy's share of the progress of `cluster_hdbscan`
@@ -47,6 +47,7 @@ def cluster_hdbscan(
     boxsize: BoxsizeLike | None = None,
     missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
+    copy: bool = True,
 ) -> HdbscanClustering:
     """Cluster the rows of `X` with HDBSCAN, which finds clusters of different densities.
 
@@ -71,7 +72,8 @@ def cluster_hdbscan(
         Whether all rows, or a whole group, may be selected as one cluster.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional
@@ -95,6 +97,8 @@ def cluster_hdbscan(
         Whether a row with a missing or infinite value is an error or noise.
     progress : bool or callable, default False
         True draws a bar on standard error. A callable is given the completed fraction.
+    copy : bool, default True
+        With False the result may refer to `X`, which must then not be modified.
 
     Returns
     -------
@@ -127,6 +131,7 @@ def cluster_hdbscan(
     min_samples = selection.min_cluster_size if min_samples is None else min_samples
     settings = validate_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
+    copy = validate_flag("copy", copy)
     dataset = convert_to_dataset(
         X,
         metric=metric,
@@ -147,7 +152,7 @@ def cluster_hdbscan(
     core_distances = native.get_core_distances()
     # Copying the points after the hierarchy is freed lowers the peak memory.
     del native
-    dataset.backend.detach(settings.n_jobs)
+    dataset.backend.detach(settings.n_jobs, copy=copy)
     result = HdbscanClustering(dataset, settings, selection, core_distances, extraction)
     if progress_callback is not None:
         progress_callback(1.0)
@@ -170,6 +175,7 @@ def build_hierarchy(
     boxsize: BoxsizeLike | None = None,
     missing: MissingPolicy = "raise",
     progress: bool | ProgressCallback = False,
+    copy: bool = True,
 ) -> Hierarchy:
     """Compute the DBSCAN clusters of `X` for every `eps`, from which extractions are cheap.
 
@@ -182,7 +188,8 @@ def build_hierarchy(
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional
@@ -206,6 +213,8 @@ def build_hierarchy(
         Whether a row with a missing or infinite value is an error or noise.
     progress : bool or callable, default False
         True draws a bar on standard error. A callable is given the completed fraction.
+    copy : bool, default True
+        With False the hierarchy may refer to `X`, which must then not be modified.
 
     Returns
     -------
@@ -232,6 +241,7 @@ def build_hierarchy(
     """
     settings = validate_settings(math.inf, min_samples, algorithm, "noise", n_jobs)
     progress_callback = create_progress_callback(progress)
+    copy = validate_flag("copy", copy)
     dataset = convert_to_dataset(
         X,
         metric=metric,
@@ -246,5 +256,5 @@ def build_hierarchy(
         n_jobs=settings.n_jobs,
     )
     native = dataset.build_hierarchy(settings, progress_callback)
-    dataset.backend.detach(settings.n_jobs)
+    dataset.backend.detach(settings.n_jobs, copy=copy)
     return Hierarchy(dataset, settings, native)

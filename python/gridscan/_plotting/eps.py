@@ -68,7 +68,8 @@ def plot_eps(
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional

@@ -57,8 +57,8 @@ def project_rows(
     points, metric = dataset.backend.points, dataset.backend.metric
     if points is None:
         raise ValueError(
-            "a plot needs dense coordinates, which precomputed distances and sparse rows lack: "
-            "scatter your own embedding, coloured by result.labels"
+            "a plot needs dense coordinates, which precomputed distances, sparse rows and bits "
+            "lack: scatter your own embedding, coloured by result.labels"
         )
     if columns is not None:
         return [

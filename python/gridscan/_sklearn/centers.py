@@ -29,7 +29,7 @@ def _compute_spherical_centroids(lat_lon: Matrix, result: HdbscanClustering) -> 
     """The direction of each cluster's weighted mean unit vector, in degrees."""
     centroids = np.empty((result.n_clusters, 2))
     for centroid, rows in zip(centroids, result.indices(), strict=True):
-        lat, lon = lat_lon[rows].T
+        lat, lon = lat_lon[rows].T.astype(np.float64)
         vector = to_unit_vectors(lat, lon) @ result.probabilities[rows]
         mean_lat, mean_lon = to_lat_lon(vector)
         centroid[:] = mean_lat, align_longitudes(mean_lon, lon.min(), lon.max(), 180)
@@ -40,13 +40,16 @@ def find_medoids(result: HdbscanClustering) -> Indices:
     """The index of each cluster's row with the least weighted sum of distances to the others."""
     points, metric, params = result._dataset.backend.export_state()
     if metric == "geo":
-        points, metric = np.radians(points), "haversine"
+        points, metric = np.radians(points, dtype=np.float64), "haversine"
     elif metric == "sokalmichener":  # SciPy has only its synonym
         metric = "rogerstanimoto"
 
     def find_medoid(rows: Indices) -> Any:
+        members = points[rows]
+        if members.dtype.itemsize < 8:  # scikit-learn would compute in float32
+            members = members.astype(np.float64)
         blocks = pairwise_distances_chunked(
-            points[rows], metric=metric, working_memory=_WORKING_MEMORY_MIB, **params
+            members, metric=metric, working_memory=_WORKING_MEMORY_MIB, **params
         )
         weights = result.probabilities[rows]
         return rows[np.concatenate([(block * weights).sum(axis=1) for block in blocks]).argmin()]

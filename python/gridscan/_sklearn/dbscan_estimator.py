@@ -36,7 +36,8 @@ class DBSCAN(SklearnDBSCAN):  # type: ignore[misc]
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     metric_params : dict, optional
         Keyword arguments of the metric.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute", "grid", "tree", "queue"}, default "auto"
@@ -279,7 +280,8 @@ def dbscan(
         A row with this many neighbours, itself included, is a core.
     metric : str or callable, default "minkowski"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     metric_params : dict, optional
         Keyword arguments of the metric.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute", "grid", "tree", "queue"}, default "auto"

@@ -22,6 +22,7 @@ from gridscan._types import (
     MetricLike,
     SelectionMethod,
 )
+from gridscan._validation.bits import BIT_HAMMING
 from gridscan._validation.containers import is_sparse
 from gridscan._validation.sparse import get_entry_rows
 
@@ -50,7 +51,8 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
         "eom" selects no larger cluster.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), "precomputed", a name from SciPy, or a function of two rows.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), "precomputed", a name from
+        SciPy, or a function of two rows.
     metric_params : dict, optional
         Keyword arguments of the metric.
     alpha : float, default 1.0
@@ -188,7 +190,7 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
         if self.store_centers in ("centroid", "both"):
             self.centroids_ = compute_centroids(matrix, result)
         if self.store_centers in ("medoid", "both"):
-            medoids = matrix[find_medoids(result)]
+            medoids = matrix[find_medoids(result)].astype(np.float64)
             self.medoids_ = medoids.toarray() if is_sparse(medoids) else medoids
         return self
 
@@ -238,6 +240,12 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
             )
         if self.metric == "precomputed" and self.store_centers is not None:
             raise ValueError("Cannot store centers when using a precomputed distance matrix.")
+        if self.metric == BIT_HAMMING and self.store_centers is not None:
+            raise ArgumentValueError(
+                t"{Argument('store_centers')} cannot be combined with "
+                t"{Argument('metric', BIT_HAMMING)}: use the representatives of "
+                t"gridscan.cluster_hdbscan(...).summary()"
+            )
         tree = _TREE_BY_ALGORITHM.get(self.algorithm)
         if tree is not None and self.metric not in tree.valid_metrics:
             raise ValueError(
@@ -270,11 +278,16 @@ class HDBSCAN(SklearnHDBSCAN):  # type: ignore[misc]
     def _validate_input(self, data: Any, *, reset: bool) -> tuple[Any, Any, Labels]:
         """`data` as scikit-learn converts it, as it is clustered, and its labels -2, -3 or 0."""
         is_precomputed = self.metric == "precomputed"
+        dtypes: list[type] = [np.float64, np.float32]  # any other is converted to the first
+        if self.metric == BIT_HAMMING:
+            dtypes += [np.uint8, np.uint16, np.uint32, np.uint64]
+        elif not is_precomputed:
+            dtypes += [np.float16, np.uint8, np.int8]
         X, rows = validate_input(
             self,
             data,
             skip_missing=True,
-            dtype=[np.float64, np.float32] if is_precomputed else np.float64,
+            dtype=dtypes,
             ensure_all_finite=is_precomputed and is_sparse(data),
             reset=reset,
         )

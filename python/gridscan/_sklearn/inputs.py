@@ -13,7 +13,7 @@ from gridscan._validation.points import convert_coordinates
 from gridscan._validation.units import get_units
 
 _EXTRA_OPTIONS = {
-    "metric": ("geo", "infinity", "euclid", "sokalmichener"),
+    "metric": ("geo", "bit_hamming", "infinity", "euclid", "sokalmichener"),
     "algorithm": ("grid", "tree", "queue"),
 }
 

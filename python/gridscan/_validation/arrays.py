@@ -155,7 +155,11 @@ def _convert_to_blocks(subject: Template, data: Any, masked_as_nan: bool) -> lis
         if not masked_as_nan:
             row = Row(int(mask.any(axis=1).argmax()))
             raise ArgumentValueError(t"{subject} has a masked value in row {row}: fill or drop it")
-        array = np.where(mask, np.nan, array if array.dtype.kind == "f" else array.astype(object))
+        has_exact_float = array.dtype.kind == "f" or (
+            array.dtype.kind in "biu" and array.itemsize <= 4
+        )
+        dtype = np.result_type(array, np.float16) if has_exact_float else object
+        array = np.where(mask, np.nan, array.astype(dtype, copy=False))
     if array.dtype.kind in "biuf":
         return [array]
     blocks = [convert_number_objects(subject, column.tolist())[:, None] for column in array.T]

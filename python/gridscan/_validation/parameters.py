@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
+
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._native import ALGORITHMS as ALGORITHMS
 from gridscan._native import BORDERS as BORDERS
@@ -70,6 +72,13 @@ def validate_choice(name: str, value: object, choices: Sequence[str]) -> str:
         expected = ", ".join(map(repr, choices))
         raise ArgumentValueError(t"{Argument(name)} must be one of {expected}, got {value!r}")
     return value
+
+
+def validate_flag(name: str, value: object) -> bool:
+    """`value` as a bool."""
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentTypeError(t"{Argument(name)} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def _validate_n_jobs(value: object) -> int:

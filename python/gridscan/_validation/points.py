@@ -1,4 +1,4 @@
-"""Conversion of dense input to the float matrix that the engine reads."""
+"""Conversion of dense input to the matrix that the engine reads."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -17,12 +17,15 @@ from gridscan._validation.lat_lon import is_longitude_first, validate_lat_lon_na
 from gridscan._validation.metric import Metric
 from gridscan._validation.units import convert_angles, format_units, validate_common_scale
 
-_ENGINE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_PACKED_DTYPES = (np.dtype(np.float16), np.dtype(np.uint8), np.dtype(np.int8))
+# Fewer columns may be positions or weights, on which numpy would compute in the packed dtype.
+_MIN_PACKED_COLUMNS = 4
 _CONVERTIBLE_DTYPES = frozenset(np.dtype(character) for character in "bBhHiIlLqQfd")
 
 
 class Points(NamedTuple):
-    """A C-contiguous float32 or float64 matrix, and a record of the conversion to it."""
+    """A C-contiguous matrix in one of the engine's dtypes, and a record of the conversion to it."""
 
     values: Matrix
     is_owned: bool = False  # whether `values` is a copy that the caller cannot modify
@@ -85,10 +88,7 @@ def convert_query_coordinates(
         else:
             is_swapped = is_longitude_first(names, "Y") if names else fitted.is_swapped
         points = _swap_columns(points) if is_swapped else points
-    if fitted.names and points.names and fitted.names != points.names:
-        raise ArgumentValueError(
-            t"{Argument('Y')} has the columns {points.names}, but must have {fitted.names}"
-        )
+    validate_column_names("Y", points.names, fitted.names)
     return points
 
 
@@ -145,7 +145,9 @@ def convert_to_points(
 
 def has_engine_layout(data: Any) -> bool:
     """Whether the engine can read `data` without a conversion."""
-    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype not in _ENGINE_DTYPES:
+    if type(data) is not np.ndarray or data.ndim != 2:
+        return False
+    if data.dtype not in _FLOAT_DTYPES and not _stays_packed(data.dtype, data.shape[1]):
         return False
     flags = data.flags
     return flags.c_contiguous and flags.aligned and data.size > 0
@@ -159,9 +161,23 @@ def validate_column_count(name: str, count: int, expected_count: int) -> None:
         )
 
 
+def validate_column_names(
+    name: str, names: list[str] | None, expected_names: list[str] | None
+) -> None:
+    """Reject query rows whose column names differ from those of the clustered rows."""
+    if names and expected_names and names != expected_names:
+        raise ArgumentValueError(
+            t"{Argument(name)} has the columns {names}, but must have {expected_names}"
+        )
+
+
 def concatenate_blocks(blocks: list[ColumnBlock], n_jobs: int | None) -> Matrix:
-    """The columns of `blocks` in the engine's layout, as float32 if that rounds no value."""
+    """The columns of `blocks` in the engine's layout, in a small dtype if that rounds no value."""
     dtypes = {block.dtype for block in blocks}
+    common_dtype = np.result_type(*dtypes)
+    if _stays_packed(common_dtype, sum(block.shape[1] for block in blocks)):
+        blocks = [np.require(block, common_dtype, ["A"]) for block in blocks]
+        return _native.concatenate_packed_blocks(blocks, n_jobs)
     is_float32 = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
     dtype = np.float32 if is_float32 else np.float64
     blocks = [
@@ -169,6 +185,10 @@ def concatenate_blocks(blocks: list[ColumnBlock], n_jobs: int | None) -> Matrix:
         for block in blocks
     ]
     return _native.concatenate_blocks(blocks, is_float32, n_jobs)
+
+
+def _stays_packed(dtype: np.dtype[Any], column_count: int) -> bool:
+    return dtype in _PACKED_DTYPES and column_count >= _MIN_PACKED_COLUMNS
 
 
 def _convert_geometry_to_points(

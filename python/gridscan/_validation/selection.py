@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gridscan._errors import Argument, ArgumentTypeError
 from gridscan._native import SELECTION_METHODS as SELECTION_METHODS
-from gridscan._validation.parameters import validate_choice, validate_count, validate_positive
+from gridscan._validation.parameters import (
+    validate_choice,
+    validate_count,
+    validate_flag,
+    validate_positive,
+)
 
 
 class Selection(NamedTuple):
@@ -37,15 +39,10 @@ def validate_selection(
     allow_single_cluster: Any,
 ) -> Selection:
     """Validate the arguments of the same names."""
-    if not isinstance(allow_single_cluster, bool | np.bool_):
-        raise ArgumentTypeError(
-            t"{Argument('allow_single_cluster')} must be True or False, "
-            t"got {allow_single_cluster!r}"
-        )
     return Selection(
         validate_count("min_cluster_size", min_cluster_size),
         validate_choice("cluster_selection_method", cluster_selection_method, SELECTION_METHODS),
         validate_positive("cluster_selection_epsilon", cluster_selection_epsilon, allow_zero=True),
         None if max_cluster_size is None else validate_count("max_cluster_size", max_cluster_size),
-        bool(allow_single_cluster),
+        validate_flag("allow_single_cluster", allow_single_cluster),
     )

@@ -30,7 +30,9 @@ def convert_sparse_rows(name: str, matrix: Any) -> Any:
 def convert_sparse_queries(Y: Any, fitted_rows: Any, skip_missing: bool) -> Any:
     """The dense or sparse rows given to `predict`, in the form of `fitted_rows`."""
     if not is_sparse(Y):
-        Y = type(fitted_rows)(convert_to_points("Y", Y, skip_missing=skip_missing).values)
+        values = convert_to_points("Y", Y, skip_missing=skip_missing).values
+        # SciPy's sparse matrices cannot hold float16.
+        Y = type(fitted_rows)(values.astype(np.result_type(values, np.float32), copy=False))
     rows = convert_sparse_rows("Y", Y)
     validate_column_count("Y", rows.shape[1], fitted_rows.shape[1])
     return rows

@@ -189,7 +189,10 @@ class Options:
         choices=MISSING_POLICIES,
     )
     metric: str = _declare_flag(
-        Section.POINTS, "NAME", "manhattan, chebyshev, minkowski, cosine, ...", "euclidean"
+        Section.POINTS,
+        "NAME",
+        "manhattan, chebyshev, minkowski, cosine, bit_hamming, ...",
+        "euclidean",
     )
     p: float | None = _declare_flag(
         Section.POINTS, None, "the power of minkowski", type=values.parse_positive

@@ -110,13 +110,13 @@ class ArrowReader(Reader):
         return convert_to_numbers(self.names[index], column)
 
     def _reparse_as_integers(self, index: int) -> pa.ChunkedArray | None:
-        """Parse a string column as int64, which is exact above 2**53. None if it cannot be."""
-        try:
-            chunks = [
-                self._number_parser.normalize(decode_column(cells)).cast(pa.int64())
-                for (cells,) in self.scan_columns([index])
-            ]
-        except pa.ArrowInvalid:
-            return None
-        self._parsed_types[index] = pa.int64()
-        return pa.chunked_array(chunks)
+        """Parse a string column as int64 or uint64, which are exact above 2**53, if possible."""
+        for data_type in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                chunks = [
+                    self._number_parser.normalize(decode_column(cells)).cast(data_type)
+                    for (cells,) in self.scan_columns([index])
+                ]
+                self._parsed_types[index] = data_type
+                return pa.chunked_array(chunks)
+        return None

@@ -99,6 +99,7 @@ def _convert_vectors(name: str, column: pa.ChunkedArray) -> Array:
     needs_objects = values.dtype.kind != "f" and exceeds_exact_range(
         elements.cast(pa.float64(), False)
     )
-    matrix = np.full((len(column), lengths[0]), np.nan, object if needs_objects else np.float64)
+    dtype = object if needs_objects else np.result_type(values, np.float16)  # it must hold NaN
+    matrix = np.full((len(column), lengths[0]), np.nan, dtype)
     matrix[column.is_valid().to_numpy()] = values
     return matrix
