@@ -1,6 +1,7 @@
 //! The validated input: points and their attributes.
 
 pub mod attributes;
+pub mod bounds;
 pub mod dataset;
 pub mod elements;
 pub mod points;

@@ -5,8 +5,9 @@ use std::f64::consts::FRAC_PI_2;
 
 use super::Metric;
 use super::norm::SAFE_SUM_RANGE;
+use crate::data::bounds::BoundingBox;
 use crate::data::elements::with_values;
-use crate::data::points::{BoundingBox, Points, Real};
+use crate::data::points::{Points, Real};
 use crate::runtime::{buffer, parallel, simd::vectorized};
 use crate::{Dataset, Error, Result, Runner};
 
