@@ -324,3 +324,38 @@ pub fn fast_min<T: PartialOrd>(a: T, b: T) -> T {
 pub fn fast_max<T: PartialOrd>(a: T, b: T) -> T {
     if b > a { b } else { a }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list_coordinates(points: &Points) -> Vec<f64> {
+        let mut coordinates = vec![0.0; points.rows() * points.columns()];
+        for (row, output) in coordinates.chunks_exact_mut(points.columns()).enumerate() {
+            points.read(row, output);
+        }
+        let mut whole = vec![0.0; coordinates.len()];
+        with_values!(points.to_values(), values => convert_to_f64(values, &mut whole));
+        assert_eq!(whole, coordinates);
+        coordinates
+    }
+
+    #[test]
+    fn views_slices_and_copies_compose() {
+        let (bytes, floats) = ([0_i8, -1, 2, -3], [0.0_f32, -1.0, 2.0, -3.0]);
+        for points in [Points::new(&bytes, 1).unwrap(), Points::new(&floats, 1).unwrap()] {
+            let view = points.view_rows(&[3, 1, 2]);
+            assert_eq!(list_coordinates(&view.to_owned()), [-3.0, -1.0, 2.0]);
+            assert_eq!(list_coordinates(&view.slice(1..3)), [-1.0, 2.0]);
+            assert_eq!(list_coordinates(&view.view_rows(&[2, 0])), [2.0, -3.0]);
+            assert_eq!(list_coordinates(&view.select(&[2, 0])), [2.0, -3.0]);
+        }
+    }
+
+    #[test]
+    fn only_bytes_become_bits() {
+        let bits = Points::new(&[0_u8, 0b1000_0110], 1).unwrap().into_bits().unwrap();
+        assert_eq!(list_coordinates(&bits.slice(1..2)), [0.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
+        assert_eq!(Points::new(&[0.0_f32], 1).unwrap().into_bits().unwrap_err(), Error::NotBytes);
+    }
+}
