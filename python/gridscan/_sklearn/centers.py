@@ -21,7 +21,7 @@ def compute_centroids(X: Any, result: HdbscanClustering) -> Floats:
     centroids = np.empty((result.n_clusters, X.shape[1]))
     for centroid, rows in zip(centroids, result.indices(), strict=True):
         weights = result.probabilities[rows]
-        centroid[:] = X[rows].T @ (weights / weights.sum())
+        centroid[:] = X[rows].astype(np.float64, copy=False).T @ (weights / weights.sum())
     return centroids
 
 
