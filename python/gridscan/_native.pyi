@@ -191,7 +191,7 @@ class Dataset:
 
     def find_nearest(
         self,
-        rows: _Floats | _SparseRows | DistanceCallback,
+        rows: _Points | _SparseRows | DistanceCallback,
         attributes: RowAttributes,
         eps: float,
         algorithm: str,

@@ -84,8 +84,8 @@ def find_nearest(
         The largest distance of a match.
     metric : str or callable, default "euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" (radians), "geo"
-        (degrees in, metres out), a name from SciPy, or a function of a row of `X` and a row of
-        `reference`.
+        (degrees in, metres out), "bit_hamming" (unsigned integers), a name from SciPy, or a
+        function of a row of `X` and a row of `reference`.
     p : float, optional
         The exponent of "minkowski".
     metric_params : mapping, optional

@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 use super::attributes::PyRowAttributes;
 use super::callback::DistanceCallback;
 use super::convert::{
-    CallContext, FloatArray, InputArray, OutputArray, SparseRows, as_slice, parse_algorithm,
+    CallContext, InputArray, OutputArray, PointArray, SparseRows, as_slice, parse_algorithm,
     parse_border, parse_metric,
 };
 use super::hierarchy::PyHierarchy;
@@ -244,7 +244,7 @@ impl PyDataset {
         let context = CallContext { py, n_jobs, progress: progress.as_ref() };
         let result = self.0.borrow(context, |view| match view {
             BorrowedRows::Dense(data) => {
-                let rows: FloatArray = rows.extract()?;
+                let rows: PointArray = rows.extract()?;
                 let points = rows.as_points()?;
                 attributes.borrow(py, points.rows(), |queries| {
                     context.run_detached(|runner| {

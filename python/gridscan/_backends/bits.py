@@ -39,7 +39,7 @@ class BitBackend(Backend):
         if (is_truncated := (converted != words).any(axis=1)).any():
             raise ArgumentValueError(
                 t"{Argument('Y')} has a value in row {Row(int(is_truncated.argmax()))} with more "
-                t"bits than the clustered data's {converted.dtype}: give both the same dtype"
+                t"bits than the {converted.dtype} of {Argument('X')}: give both the same dtype"
             )
         return Queries(converted.view(np.uint8), len(words), is_missing)
 

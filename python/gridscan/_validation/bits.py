@@ -27,7 +27,8 @@ def convert_to_bit_rows(name: str, data: Any, skip_missing: bool) -> BitRows:
     """Convert the argument `name`, which may hold non-negative integers in any dtype."""
     if is_sparse(data):
         raise ArgumentValueError(
-            t"{Argument(name)} is sparse, which {_METRIC} does not support: use {name}.toarray()"
+            t"{Argument(name)} is sparse, which {_METRIC} does not support: "
+            t"use {Argument(name)}.toarray()"
         )
     blocks, names = convert_to_column_blocks(name, data, masked_as_nan=skip_missing)
     is_missing = np.zeros(len(blocks[0]), bool)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 
 import gridscan
 from support import hdbscan_reference, reference
@@ -49,6 +49,10 @@ def test_calls_match_reference(dtype, column_count, algorithm):
         duplicates = gridscan.find_duplicates(X, eps, priority=priority, **options)
         assert_array_equal(duplicates.duplicate_of, duplicate_of)
         assert_array_equal(duplicates.distance, distances)
+        nearest = gridscan.find_nearest(Y, X, eps, **options)
+        assert_equal(
+            (nearest.index, nearest.distance), reference.find_nearest(compute_distances(Y, X), eps)
+        )
 
 
 @pytest.mark.parametrize(("dtype", "column_count"), SHAPES)
@@ -120,6 +124,7 @@ def test_missing_rows_are_noise_in_result_and_pickle():
         for candidate in result, pickle.loads(pickle.dumps(result)):
             assert candidate.labels.tolist() == [0, -1, 0, 1, 1]
             assert candidate.predict(hashes).tolist() == [0, -1, 0, 1, 1]
+            assert candidate.assign_noise().tolist() == [0, -1, 0, 1, 1]
             assert candidate.summary()["size"].tolist() == [2, 2]
 
 

@@ -45,7 +45,8 @@ def test_calls_match_reference(dtype, column_count, metric):
     priority = np.random.default_rng(0).random(len(X))
     duplicate_of, distances = reference.find_duplicates(D, eps, priority)
     Y = np.roll(X[:60], 1, axis=0) // 2 * 2
-    predictions = reference.predict(reference.compute_distances(Y, X, metric), labels, is_core, eps)
+    query_distances = reference.compute_distances(Y, X, metric)
+    predictions = reference.predict(query_distances, labels, is_core, eps)
 
     for algorithm in ("auto", "tree", "brute", "queue"):
         options = {"metric": metric, "algorithm": algorithm}
@@ -57,6 +58,10 @@ def test_calls_match_reference(dtype, column_count, metric):
         duplicates = gridscan.find_duplicates(X, eps, priority=priority, **options)
         assert_array_equal(duplicates.duplicate_of, duplicate_of)
         assert_array_equal(duplicates.distance, distances)
+        nearest = gridscan.find_nearest(Y, X, **options)
+        assert_equal(
+            (nearest.index, nearest.distance), reference.find_nearest(query_distances, np.inf)
+        )
 
 
 @pytest.mark.parametrize(
@@ -82,6 +87,7 @@ def test_hdbscan_and_summary_match_float64(dtype, options):
     assert_array_equal(result.labels, expected.labels)
     assert_array_equal(result.probabilities, expected.probabilities)
     assert_equal(result.summary(), expected.summary())
+    assert_array_equal(result.assign_noise(), expected.assign_noise())
     groups = options.get("groups")
     assert_array_equal(result.predict(X, groups=groups), expected.predict(X, groups=groups))
 
