@@ -26,7 +26,6 @@ type NativeMetricName = Literal[
     "cosine",
     "haversine",
     "geo",
-    "bit_hamming",
     "cityblock",
     "euclid",
     "infinity",
@@ -51,7 +50,10 @@ type ScipyMetricName = Literal[
     "yule",
 ]
 type MetricLike = (
-    NativeMetricName | ScipyMetricName | Literal["precomputed"] | Callable[..., SupportsFloat]
+    NativeMetricName
+    | ScipyMetricName
+    | Literal["bit_hamming", "precomputed"]
+    | Callable[..., SupportsFloat]
 )
 
 
