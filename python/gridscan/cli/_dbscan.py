@@ -40,7 +40,7 @@ def run_cluster(options: Options) -> None:
                 run.write_summary(options.summary, result)
             if options.plot:
                 write_cluster_plot(run, options.plot, result, plot_columns)
-        run.write_labelled(result)
+        run.write_labelled(result.labels, clustering=result)
     run.print_report(_format_result(run, eps, result))
 
 

@@ -1,7 +1,5 @@
 """The command `duplicates`."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 import gridscan
@@ -10,11 +8,6 @@ from gridscan.cli._api_errors import translate_api_errors
 from gridscan.cli._flag_values import AUTO
 from gridscan.cli._options import Options
 from gridscan.cli._run import open_run
-from gridscan.cli.readers.base import Array
-
-
-class _DuplicateLabels(NamedTuple):
-    labels: Array
 
 
 def run_duplicates(options: Options) -> None:
@@ -33,7 +26,7 @@ def run_duplicates(options: Options) -> None:
             )
         run.progress_bar.start_stage("writing")
         # The API marks a kept row with its own index. The output has no index, so it uses -1.
-        run.write_labelled(_DuplicateLabels(np.where(duplicates.keep, -1, duplicates.duplicate_of)))
+        run.write_labelled(np.where(duplicates.keep, -1, duplicates.duplicate_of))
     row_count, kept_count = len(duplicates.keep), int(np.count_nonzero(duplicates.keep))
     setting = run.format_eps(options.eps)
     run.print_report(

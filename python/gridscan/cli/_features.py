@@ -14,16 +14,16 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError
 from gridscan.cli._formats import Format
 from gridscan.cli._geometry_column import decode_geometries, parse_crs
-from gridscan.cli.readers.base import Array, InputPoints, Reader
+from gridscan.cli.readers.base import AddedColumns, Array, InputPoints, Reader
 from gridscan.cli.writers.feature_table import Features
 
 
 def build_labelled_features(
-    reader: Reader, points: InputPoints, path: str, labels: Array
+    reader: Reader, points: InputPoints, path: str, added: AddedColumns
 ) -> Features:
     """Return the labelled input with its own geometry, or else with a point for each row."""
     parses_numbers = _formats.get_output_format(path) is not Format.TEXT
-    table = pa.Table.from_batches(reader.iter_labelled_batches(labels, parses_numbers))
+    table = pa.Table.from_batches(reader.iter_labelled_batches(added, parses_numbers))
     if reader.geometry is None:
         coordinates, crs = _get_coordinates(reader, points)
         geometries = shapely.points(coordinates)
@@ -36,7 +36,7 @@ def build_labelled_features(
         features = Features(table.drop_columns(name), geometries, crs)
         if _formats.get_output_format(path) is Format.GEOPACKAGE:
             features = features._replace(geometry_name=name)
-    return features._replace(id_name=reader.id_name, has_label_column=True)
+    return features._replace(id_name=reader.id_name, added_column_count=len(added.arrays))
 
 
 def build_cluster_features(

@@ -41,7 +41,7 @@ def run_hdbscan(options: Options) -> None:
                 ["cluster", "probability", "outlier_score"],
                 [result.labels, result.probabilities, result.outlier_scores],
             )
-        run.write_labelled(result)
+        run.write_labelled(result.labels, clustering=result)
     row_count = len(result)
     run.print_report(
         f"{format_count(result.n_clusters, 'cluster')} of {format_count(row_count, 'point')} at "

@@ -259,6 +259,11 @@ class Options:
         return list(filter(None, paths))
 
     @property
+    def added_names(self) -> dict[str, str]:
+        """The name of each column that the command adds, and the flag that sets it."""
+        return {self.label_column: "--label-column"}
+
+    @property
     def is_spherical(self) -> bool:
         """Whether the coordinates are latitude and longitude, in degrees or radians."""
         return self.metric.lower() in ("geo", "haversine")

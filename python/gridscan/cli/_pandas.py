@@ -3,6 +3,7 @@
 import calendar
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,11 @@ def get_index_names(schema: pa.Schema) -> set[str]:
     return {entry for entry in entries if isinstance(entry, str)}
 
 
-def update_pandas_metadata(metadata: dict[str, Any], schema: pa.Schema) -> None:
-    """Update pandas' `metadata` for `schema`, whose last column is new and may replace others."""
-    kept_names, label_name = set(schema.names[:-1]), schema.names[-1]
+def update_pandas_metadata(
+    metadata: dict[str, Any], schema: pa.Schema, added_names: Collection[str]
+) -> None:
+    """Update pandas' `metadata` for `schema`, whose columns `added_names` may replace others."""
+    kept_names = set(schema.names).difference(added_names)
     metadata["index_columns"] = [
         entry
         for entry in metadata["index_columns"]
@@ -38,21 +41,23 @@ def update_pandas_metadata(metadata: dict[str, Any], schema: pa.Schema) -> None:
     for level in levels:
         if level["pandas_type"] != "unicode":
             level.update(pandas_type="unicode", numpy_type="object", metadata={"encoding": "UTF-8"})
-    label_dtype = str(schema.field(-1).type)
     metadata["columns"] = [
-        *(
-            entry
-            for entry in metadata["columns"]
-            if entry.get("field_name", entry["name"]) in kept_names
-        ),
-        {
-            "name": str((label_name, *[""] * (len(levels) - 1))) if len(levels) > 1 else label_name,
-            "field_name": label_name,
-            "pandas_type": label_dtype,
-            "numpy_type": label_dtype,
-            "metadata": None,
-        },
+        entry
+        for entry in metadata["columns"]
+        if entry.get("field_name", entry["name"]) in kept_names
     ]
+    for name in added_names:
+        data_type = schema.field(name).type
+        dtype = "float64" if data_type == pa.float64() else str(data_type)
+        metadata["columns"].append(
+            {
+                "name": str((name, *[""] * (len(levels) - 1))) if len(levels) > 1 else name,
+                "field_name": name,
+                "pandas_type": dtype,
+                "numpy_type": dtype,
+                "metadata": None,
+            }
+        )
 
 
 def get_period_frequency(field: pa.Field) -> str | None:

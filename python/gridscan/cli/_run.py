@@ -11,14 +11,14 @@ import numpy as np
 from gridscan._text import format_count
 from gridscan.cli import _formats
 from gridscan.cli._atomic_files import AtomicFiles, is_same_file, reserve_files
-from gridscan.cli._columns import suggest_lat_lon_flags
+from gridscan.cli._columns import find_by_name, suggest_lat_lon_flags
 from gridscan.cli._errors import CliError, format_names, format_number, print_message, quote_text
 from gridscan.cli._format_rules import validate_formats
 from gridscan.cli._formats import STANDARD_STREAM, Format
 from gridscan.cli._options import Options
 from gridscan.cli._progress_bar import ProgressBar, open_progress_bar
 from gridscan.cli.readers import open_reader
-from gridscan.cli.readers.base import Array, InputPoints, LabelledRows, NamedColumns, Reader
+from gridscan.cli.readers.base import AddedColumns, Array, InputPoints, NamedColumns, Reader
 from gridscan.cli.readers.points import read_points
 
 if TYPE_CHECKING:
@@ -72,9 +72,10 @@ class Run:
             "n_jobs": options.jobs,
         }
 
-    def write_labelled(self, result: LabelledRows) -> None:
-        """Write the labelled input to `--output`."""
+    def write_labelled(self, *columns: Array, clustering: Clustering | None = None) -> None:
+        """Write the input to `--output`, followed by one column for each of `added_names`."""
         path = self.options.output
+        added = AddedColumns(dict(zip(self.options.added_names, columns, strict=True)), clustering)
         if self.options.omits_table:
             self.reader.notes.append("The labelled table was not written: pass -o FILE, or -o -.")
             return
@@ -83,16 +84,16 @@ class Run:
                 self.progress_bar.close(is_complete=True)
             self.files.commit()  # The other outputs must survive a pipe that closes early.
         if self.options.labels_only:
-            self._write_labels(path, result.labels)
+            self._write_labels(path, added.arrays)
         elif self._converts_geometry(path):
             from gridscan.cli._features import build_labelled_features
             from gridscan.cli.writers.features import write_features
 
-            features = build_labelled_features(self.reader, self.points, path, result.labels)
+            features = build_labelled_features(self.reader, self.points, path, added)
             write_features(self.files, path, features)
         else:
             with self.files.open(path) as file:
-                self.reader.write_labelled(file, path, result)
+                self.reader.write_labelled(file, path, added)
 
     def write_summary(self, path: str, result: Clustering) -> None:
         """Write the table of `Clustering.summary`, with shapes if the format or a flag asks."""
@@ -174,12 +175,12 @@ class Run:
         for line in (*lines, *result_lines):
             print_message(line)
 
-    def _write_labels(self, path: str, labels: Array) -> None:
-        if _formats.get_output_format(path) is Format.NPY:
+    def _write_labels(self, path: str, columns: dict[str, Array]) -> None:
+        if _formats.get_output_format(path) is Format.NPY and len(columns) == 1:
             with self.files.open(path) as file:
-                np.save(file, labels)
+                np.save(file, columns[self.options.label_column])
         else:
-            self.write_columns(path, [self.options.label_column], [labels])
+            self.write_columns(path, list(columns), list(columns.values()))
 
     def _converts_geometry(self, path: str) -> bool:
         """Whether the labelled output needs geometry in another form than the reader has."""
@@ -211,7 +212,7 @@ def open_run(options: Options, *, writes_labels: bool) -> Iterator[Run]:
         if reader.uses_geometry and (options.metric.lower() == "geo" or not options.has_file_units):
             options = reader.options = replace(options, metric="geo", has_lat_lon=True)
         if writes_labels and not (options.labels_only or options.omits_table):
-            _validate_label_column(reader)
+            _validate_added_names(reader)
         for path in paths:
             is_lossless = (
                 path == options.output and reader.is_rewrite_lossless and not options.labels_only
@@ -225,9 +226,10 @@ def open_run(options: Options, *, writes_labels: bool) -> Iterator[Run]:
         yield Run(options, reader, points, files, progress_bar)
 
 
-def _validate_label_column(reader: Reader) -> None:
-    if (replaced := reader.find_replaced_columns()) and not reader.options.replace:
-        raise CliError(
-            f"there is already a column {quote_text(reader.names[replaced[0]])}: "
-            "name the new one with --label-column, or pass --replace"
-        )
+def _validate_added_names(reader: Reader) -> None:
+    for name, flag in reader.options.added_names.items():
+        if (replaced := find_by_name(reader.names, name)) and not reader.options.replace:
+            raise CliError(
+                f"there is already a column {quote_text(reader.names[replaced[0]])}: "
+                f"name the new one with {flag}, or pass --replace"
+            )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyproj import CRS
 
+    from gridscan import Clustering
     from gridscan.cli._geometry_column import GeometryColumn
 
 type Array = NDArray[Any]
@@ -24,12 +25,16 @@ NO_HEADER_HINT = " (no header was found: see --header and --separator)"
 _CELLS_PER_BATCH = 2**20
 
 
-class LabelledRows(Protocol):
-    """The result of a command that adds a column to its input."""
+class AddedColumns(NamedTuple):
+    """The result of a command that adds columns to its input."""
+
+    arrays: dict[str, Array]  # by the names in `Options.added_names`: the labels, then any floats
+    clustering: Clustering | None = None  # an image output has its colors
 
     @property
-    def labels(self) -> Array:
-        """One integer per row."""
+    def row_count(self) -> int:
+        """The length of each column."""
+        return len(next(iter(self.arrays.values())))
 
 
 class ColumnSelection(NamedTuple):
@@ -137,28 +142,29 @@ class Reader(ABC):
         """Whether `write_labelled` writes the GIS file `path` from the input's own structure."""
         return False
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         """Write the labelled input to `file`, in the format that `path` names."""
         from gridscan.cli.writers import write_table
 
         typed = _formats.get_output_format(path) is not Format.TEXT
-        write_table(file, path, self.iter_labelled_batches(result.labels, typed), self.dialect)
+        write_table(file, path, self.iter_labelled_batches(added, typed), self.dialect)
 
-    def iter_labelled_batches(self, labels: Array, typed: bool) -> Iterator[pa.RecordBatch]:
-        """Yield `iter_batches` with the label column in place of the replaced columns."""
-        from gridscan.cli.writers.batches import append_labels
+    def iter_labelled_batches(self, added: AddedColumns, typed: bool) -> Iterator[pa.RecordBatch]:
+        """Yield `iter_batches` with the `added` columns in place of the replaced columns."""
+        from gridscan.cli.writers.batches import append_columns
 
         replaced = self.find_replaced_columns()
         kept = [index for index in range(len(self.names)) if index not in replaced]
         batches, row_count = self.iter_batches(typed), 0
-        for batch in append_labels(batches, kept, self.options.label_column, labels):
+        for batch in append_columns(batches, kept, added.arrays, added.row_count):
             yield batch
             row_count += len(batch)
-            self.report_progress(row_count / max(len(labels), 1))
+            self.report_progress(row_count / max(added.row_count, 1))
 
     def find_replaced_columns(self) -> list[int]:
-        """Find the columns whose name matches `--label-column`."""
-        return _columns.find_by_name(self.names, self.options.label_column)
+        """Find the columns whose name matches that of an added column."""
+        added_names = self.options.added_names
+        return [index for name in added_names for index in _columns.find_by_name(self.names, name)]
 
 
 class ArrayReader(Reader):

@@ -11,7 +11,7 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import Array, ArrayReader, LabelledRows
+from gridscan.cli.readers.base import AddedColumns, Array, ArrayReader
 
 _MAX_PIXEL_COUNT = 2**32
 _PALETTE_FORMATS = ("PNG", "GIF", "BMP", "TIFF")
@@ -59,12 +59,12 @@ class ImageReader(ArrayReader):
     def get_column(self, index: int) -> Array:
         return self._points[:, index]
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if _formats.get_output_format(path) is not Format.IMAGE:
-            return super().write_labelled(file, path, result)
-        assert isinstance(result, gridscan.Clustering)
+            return super().write_labelled(file, path, added)
+        assert added.clustering is not None
         image_format = Image.registered_extensions()[_formats.get_extension(path)]
-        image = self._render_clusters(result)
+        image = self._render_clusters(added.clustering)
         if image_format not in _PALETTE_FORMATS:
             image = image.convert("RGB")
         image.save(file, image_format, **_ENCODER_OPTIONS.get(image_format, {}))

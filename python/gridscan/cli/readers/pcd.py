@@ -12,7 +12,7 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import Array, LabelledRows
+from gridscan.cli.readers.base import AddedColumns, Array
 from gridscan.cli.readers.point_cloud import PointCloudReader, narrow_to_float32
 from gridscan.cli.writers.pcd import write_pcd
 
@@ -31,10 +31,10 @@ class PcdReader(PointCloudReader):
         # The output is always binary.
         self.is_rewrite_lossless = cloud.metadata.data is not Encoding.ASCII
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if _formats.get_output_format(path) is not Format.PCD:
-            return super().write_labelled(file, path, result)
-        write_pcd(file, self.get_labelled_fields(result.labels), self._metadata)
+            return super().write_labelled(file, path, added)
+        write_pcd(file, self.get_labelled_fields(added), self._metadata)
 
 
 def _read_cloud(path: str) -> PointCloud:

@@ -11,7 +11,7 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError, format_names, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import LabelledRows
+from gridscan.cli.readers.base import AddedColumns
 from gridscan.cli.readers.point_cloud import PointCloudReader, narrow_to_float32
 from gridscan.cli.writers.ply import VERTEX, write_ply
 
@@ -34,10 +34,10 @@ class PlyReader(PointCloudReader):
         super().__init__(options, {name: vertices[name] for name in vertices.dtype.names})
         self.is_rewrite_lossless = not ply.text  # The output is always binary.
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if _formats.get_output_format(path) is not Format.PLY:
-            return super().write_labelled(file, path, result)
-        write_ply(file, self.get_labelled_fields(result.labels), self._ply)
+            return super().write_labelled(file, path, added)
+        write_ply(file, self.get_labelled_fields(added), self._ply)
 
 
 def _read_ply(path: str) -> plyfile.PlyData:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridscan.cli import _columns
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import Array, ArrayReader
+from gridscan.cli.readers.base import AddedColumns, Array, ArrayReader
 
 _SIGNIFICANT_DIGIT_COUNTS = range(6, 16)  # the decimal precisions of float32 and float64
 
@@ -31,17 +31,20 @@ class PointCloudReader(ArrayReader):
     def get_column(self, index: int) -> Array:
         return self._fields[self.names[index]]
 
-    def get_labelled_fields(self, labels: Array) -> dict[str, Array]:
-        """Return the fields that the output keeps, followed by the label."""
+    def get_labelled_fields(self, added: AddedColumns) -> dict[str, Array]:
+        """Return the fields that the output keeps, followed by the `added` columns."""
         from gridscan.cli.writers.npy import convert_field_name
 
         replaced_names = [self.names[index] for index in self.find_replaced_columns()]
-        kept_fields = {
+        fields = {
             name: values for name, values in self._fields.items() if name not in replaced_names
         }
-        return kept_fields | {
-            convert_field_name(self.options.label_column, kept_fields): labels.astype(np.int32)
-        }
+        for name, values in added.arrays.items():
+            is_float = values.dtype.kind == "f"
+            fields[convert_field_name(name, fields)] = (
+                values if is_float else values.astype(np.int32)
+            )
+        return fields
 
 
 def narrow_to_float32(values: Array) -> Array:

@@ -1,6 +1,6 @@
 """Construction of the record batches that the writers take."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -25,29 +25,31 @@ def _convert_column(column: NDArray[Any]) -> pa.Array:
     return array
 
 
-def _wrap_labels(labels: NDArray[Any]) -> pa.Array:
-    """`pyarrow.array` for contiguous integers, without its slow import of `numpy.ma`."""
-    buffers = [None, pa.py_buffer(labels)]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(labels.dtype), len(labels), buffers)
+def _wrap_numbers(numbers: NDArray[Any]) -> pa.Array:
+    """`pyarrow.array` for contiguous numbers, without its slow import of `numpy.ma`."""
+    buffers = [None, pa.py_buffer(numbers)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
-def append_labels(
+def append_columns(
     batches: Iterable[pa.RecordBatch],
     kept_columns: Sequence[int],
-    label_name: str,
-    labels: NDArray[Any],
+    added_columns: Mapping[str, NDArray[Any]],
+    expected_row_count: int,
 ) -> Iterator[pa.RecordBatch]:
-    """Yield `kept_columns` of each batch, followed by its slice of `labels`."""
+    """Yield `kept_columns` of each batch, followed by its slice of each of `added_columns`."""
     row_count = 0
     metadata = None
     for batch in batches:
-        batch_labels = labels[row_count : row_count + len(batch)]
+        rows = slice(row_count, row_count + len(batch))
         row_count += len(batch)
-        if row_count > len(labels):
+        if row_count > expected_row_count:
             break
-        labelled = batch.select(kept_columns).append_column(label_name, _wrap_labels(batch_labels))
+        labelled = batch.select(kept_columns)
+        for name, values in added_columns.items():
+            labelled = labelled.append_column(name, _wrap_numbers(values[rows]))
         if metadata is None:
-            metadata = update_column_metadata(labelled.schema)
+            metadata = update_column_metadata(labelled.schema, added_columns.keys())
         yield labelled.replace_schema_metadata(metadata or None)
-    if row_count != len(labels):
+    if row_count != expected_row_count:
         raise CliError("the input's row count changed while it was being clustered")

@@ -18,7 +18,7 @@ class Features(NamedTuple):
     crs: CRS | None
     geometry_name: str = "geometry"
     id_name: str | None = None  # the attribute that holds the feature identifiers
-    has_label_column: bool = False  # whether the last attribute is the label, which stays last
+    added_column_count: int = 0  # the last attributes, which stay after the geometry
 
 
 def find_unused_name(name: str, used_names: list[str]) -> str:

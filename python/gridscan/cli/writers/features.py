@@ -28,7 +28,7 @@ def write_features(files: AtomicFiles, path: str, features: Features) -> None:
         from gridscan.cli.writers.gis import write_layer
 
         return write_layer(files, path, features._replace(geometry_name=name))
-    index = table.num_columns - 1 if features.has_label_column else table.num_columns
+    index = table.num_columns - features.added_column_count
     if output_format in (Format.PARQUET, Format.FEATHER):
         geometry_table = _encode_geoparquet(features, name)
         metadata = (table.schema.metadata or {}) | {

@@ -15,7 +15,7 @@ from gridscan.cli._errors import CliError, UsageError
 from gridscan.cli._formats import Format
 from gridscan.cli._geometry_column import decode_geometries
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import LabelledRows
+from gridscan.cli.readers.base import AddedColumns
 from gridscan.cli.readers.gis.reader import GisReader, Layer, read_layer
 from gridscan.cli.writers import geojson
 from gridscan.cli.writers.feature_table import find_unused_name
@@ -60,9 +60,9 @@ class GeoJsonReader(GisReader):
     def copies_geometry(self, path: str) -> bool:
         return self.geometry is not None and _formats.get_output_format(path) is Format.GEOJSON
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if not self.copies_geometry(path) or self.geometry is None:
-            return super().write_labelled(file, path, result)
+            return super().write_labelled(file, path, added)
         batches = self.scan_columns([self.geometry.column_index])
         stored = np.concatenate([decode_geometries(cells) for (cells,) in batches])
         converted = geojson.convert_geometries(stored, self.geometry.resolve_crs(self.options))
@@ -75,11 +75,13 @@ class GeoJsonReader(GisReader):
             features[row].pop("bbox", None)
             collection.pop("bbox", None)
         collection.pop("crs", None)
-        for feature, label in zip(features, result.labels.tolist(), strict=True):
+        # JSON has null in place of NaN.
+        columns = (np.ma.masked_invalid(values).tolist() for values in added.arrays.values())
+        for feature, *values in zip(features, *columns, strict=True):
             properties = feature["properties"] = feature.get("properties") or {}
             for name in replaced_names:
                 properties.pop(name, None)
-            properties[self.options.label_column] = label
+            properties.update(zip(added.arrays, values, strict=True))
         geojson.write_collection(file, collection, features)
 
     def _validate_dimensions(self, row: int, feature: JsonObject) -> None:

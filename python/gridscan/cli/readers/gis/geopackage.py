@@ -8,7 +8,7 @@ from gridscan.cli import _geopackage
 from gridscan.cli._atomic_files import is_same_file
 from gridscan.cli._gdal import stage_file
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import LabelledRows
+from gridscan.cli.readers.base import AddedColumns
 from gridscan.cli.readers.gis.reader import GisReader, Layer
 
 
@@ -28,15 +28,15 @@ class GeoPackageReader(GisReader):
     def copies_geometry(self, path: str) -> bool:
         return is_same_file(path, self.options.input)
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if not self.copies_geometry(path):
-            return super().write_labelled(file, path, result)
+            return super().write_labelled(file, path, added)
         with stage_file(file, ".gpkg") as staged_path:
             _geopackage.copy_database(path, staged_path)
-            _geopackage.write_integer_column(
+            _geopackage.write_columns(
                 staged_path,
                 self.layer_name,
-                self.options.label_column,
-                zip(result.labels.tolist(), self._ids.tolist(), strict=True),
+                added.arrays,
+                self._ids,
                 replaced_names=[self.names[index] for index in self.find_replaced_columns()],
             )

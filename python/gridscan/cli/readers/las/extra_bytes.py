@@ -1,7 +1,7 @@
 """The user-defined attributes that follow the standard fields of each point."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from laspy.vlrs.known import ExtraBytesStruct
@@ -11,15 +11,14 @@ from gridscan.cli.readers.base import Array
 from gridscan.cli.readers.las.container import LasFile, VariableLengthRecord
 
 MAX_NAME_SIZE = 32  # bytes
-LABEL_DTYPE = np.dtype("<i4")
 
-_DESCRIPTION_BY_COMMAND = {  # at most 32 bytes
-    "cluster": b"DBSCAN cluster, -1 is noise",
-    "hdbscan": b"HDBSCAN cluster, -1 is noise",
-    "duplicates": b"kept point's index, -1 if kept",
+_DESCRIPTIONS_BY_COMMAND = {  # at most 32 bytes for each added column
+    "cluster": [b"DBSCAN cluster, -1 is noise"],
+    "hdbscan": [b"HDBSCAN cluster, -1 is noise"],
+    "duplicates": [b"kept point's index, -1 if kept"],
 }
 _RECORD_KEY = (b"LASF_Spec", 4)
-_UNTYPED, _INT32 = 0, 6
+_UNTYPED, _INT32, _FLOAT64 = 0, 6, 10
 # An untyped attribute stores its size in the option bits, where laspy takes 8 for "is scaled".
 _MAX_UNTYPED_SIZE = 7
 
@@ -78,13 +77,22 @@ def parse_attributes(las: LasFile, standard_size: int) -> list[Attribute]:
     return attributes
 
 
+def get_stored_dtype(values: Array) -> np.dtype[Any]:
+    """Return the type in which a point record holds an added column."""
+    return np.dtype("<f8" if values.dtype.kind == "f" else "<i4")
+
+
 def create_record(
-    attributes: Sequence[Attribute], label_name: str, command: str
+    attributes: Sequence[Attribute], added_columns: Mapping[str, Array], command: str
 ) -> VariableLengthRecord:
-    """Describe `attributes` and then the label in one VLR, since readers use only the first."""
-    label = ExtraBytesStruct(label_name.encode(), _INT32, _DESCRIPTION_BY_COMMAND[command])
-    label.options = 0  # no minimum or maximum
-    descriptors = [*(attribute.descriptor for attribute in attributes), label]
+    """Describe `attributes` and `added_columns` in one VLR, since readers use only the first."""
+    descriptors = [attribute.descriptor for attribute in attributes]
+    descriptions = _DESCRIPTIONS_BY_COMMAND[command]
+    for (name, values), description in zip(added_columns.items(), descriptions, strict=True):
+        data_type = _FLOAT64 if values.dtype.kind == "f" else _INT32
+        descriptor = ExtraBytesStruct(name.encode(), data_type, description)
+        descriptor.options = 0  # no minimum or maximum
+        descriptors.append(descriptor)
     return VariableLengthRecord.create_vlr(
         _RECORD_KEY, b"Extra Bytes Record", b"".join(map(bytes, descriptors))
     )

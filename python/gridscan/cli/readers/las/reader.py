@@ -10,13 +10,14 @@ import lazrs
 import numpy as np
 
 from gridscan.cli import _formats
+from gridscan.cli._columns import find_by_name
 from gridscan.cli._errors import CliError, quote_text, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import Array, ArrayReader, ColumnSelection, LabelledRows
+from gridscan.cli.readers.base import AddedColumns, Array, ArrayReader, ColumnSelection
 from gridscan.cli.readers.las import extra_bytes
 from gridscan.cli.readers.las.container import LasFile
-from gridscan.cli.readers.las.extra_bytes import LABEL_DTYPE, MAX_NAME_SIZE
+from gridscan.cli.readers.las.extra_bytes import MAX_NAME_SIZE, get_stored_dtype
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -75,16 +76,16 @@ class LasReader(ArrayReader):
         numeric = [self._read_with_missing_values(index) for index in selection.numeric]
         return numeric, [self._read_with_missing_values(index) for index in selection.groups]
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if _formats.get_output_format(path) is not Format.LAS:
-            return super().write_labelled(file, path, result)
-        label_name, replaced_indices = self.options.label_column, self.find_replaced_columns()
-        if not set(replaced_indices) <= self._attributes.keys():
-            raise CliError(
-                f"{quote_text(label_name)} is a standard LAS field: pass another --label-column"
-            )
-        if len(label_name.encode()) > MAX_NAME_SIZE:
-            raise CliError(f"in a LAS file --label-column has at most {MAX_NAME_SIZE} bytes")
+            return super().write_labelled(file, path, added)
+        for name, flag in self.options.added_names.items():
+            if not set(find_by_name(self.names, name)) <= self._attributes.keys():
+                raise CliError(f"{quote_text(name)} is a standard LAS field: pass another {flag}")
+            if len(name.encode()) > MAX_NAME_SIZE:
+                raise CliError(f"in a LAS file {flag} has at most {MAX_NAME_SIZE} bytes")
+        replaced_indices = self.find_replaced_columns()
+        added_size = sum(get_stored_dtype(values).itemsize for values in added.arrays.values())
         kept_attributes = [
             attribute
             for index, attribute in self._attributes.items()
@@ -96,9 +97,9 @@ class LasReader(ArrayReader):
         ]
         self._las.write(
             file,
-            self._iter_labelled_points(spans, result.labels),
-            point_size=sum(span.stop - span.start for span in spans) + LABEL_DTYPE.itemsize,
-            new_vlr=extra_bytes.create_record(kept_attributes, label_name, self.options.command),
+            self._iter_labelled_points(spans, added),
+            point_size=sum(span.stop - span.start for span in spans) + added_size,
+            new_vlr=extra_bytes.create_record(kept_attributes, added.arrays, self.options.command),
             compress=_formats.get_extension(path) == ".laz",
         )
 
@@ -111,9 +112,12 @@ class LasReader(ArrayReader):
         is_wide_integer = values.dtype.kind in "iu" and values.itemsize == 8
         return np.where(is_missing, np.nan, values.astype(object) if is_wide_integer else values)
 
-    def _iter_labelled_points(self, spans: Sequence[slice], labels: Array) -> Iterator[Array]:
-        """Yield chunks of point records: the bytes of `spans`, then the label."""
-        for start in range(0, len(labels), _CHUNK_POINT_COUNT):
+    def _iter_labelled_points(self, spans: Sequence[slice], added: AddedColumns) -> Iterator[Array]:
+        """Yield chunks of point records: the bytes of `spans`, then the `added` columns."""
+        for start in range(0, added.row_count, _CHUNK_POINT_COUNT):
             rows = slice(start, start + _CHUNK_POINT_COUNT)
-            label_bytes = labels[rows, None].astype(LABEL_DTYPE).view(np.uint8)
-            yield np.hstack([*(self._las.points[rows, span] for span in spans), label_bytes])
+            added_bytes = (
+                values[rows, None].astype(get_stored_dtype(values)).view(np.uint8)
+                for values in added.arrays.values()
+            )
+            yield np.hstack([*(self._las.points[rows, span] for span in spans), *added_bytes])

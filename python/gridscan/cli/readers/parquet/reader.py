@@ -13,7 +13,7 @@ from gridscan.cli import _formats
 from gridscan.cli._errors import CliError, quote_text, translate_read_errors
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
-from gridscan.cli.readers.base import LabelledRows
+from gridscan.cli.readers.base import AddedColumns
 from gridscan.cli.readers.parquet import directory, geo_metadata, types
 from gridscan.cli.readers.typed import TypedTableReader
 from gridscan.cli.writers.metadata import COLUMN_METADATA_KEYS
@@ -55,17 +55,17 @@ class ParquetReader(TypedTableReader):
                 for batch in file.iter_batches(row_count, columns=names):
                     yield self._conform_batch(batch, schema, file_index)
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         output_format = _formats.get_output_format(path)
         if output_format in (Format.PARQUET, Format.FEATHER):
             self._validate_metadata()
         if output_format is not Format.PARQUET:
-            return super().write_labelled(file, path, result)
+            return super().write_labelled(file, path, added)
         writer_options = types.choose_writer_options(self._footers[0])
         replaced_names = [self.names[index] for index in self.find_replaced_columns()]
         for footer, schema in zip(self._footers, self._file_schemas, strict=True):
             types.validate_logical_types(footer, schema, replaced_names, writer_options)
-        batches = self.iter_labelled_batches(result.labels, typed=True)
+        batches = self.iter_labelled_batches(added, typed=True)
         first_batch = next(batches)
         write_parquet(file, first_batch.schema, chain([first_batch], batches), **writer_options)
 

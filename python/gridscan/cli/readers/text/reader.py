@@ -19,9 +19,9 @@ from gridscan.cli._formats import SPACES, STANDARD_STREAM
 from gridscan.cli._options import Options
 from gridscan.cli.readers.arrow import ArrowReader
 from gridscan.cli.readers.base import (
+    AddedColumns,
     Array,
     ColumnSelection,
-    LabelledRows,
     generate_column_names,
 )
 from gridscan.cli.readers.text.cells import is_comment, sample_column, strip_annotations
@@ -146,18 +146,18 @@ class TextReader(ArrowReader):
         else:
             self._last_row = [cells[-1].as_py() for cells in last_batch.columns]
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         """Write the labelled input, in its own dialect if `path` has the same extension."""
         paths = (path, self.options.input)
         if STANDARD_STREAM in paths or len({*map(_formats.get_extension, paths)}) > 1:
-            return super().write_labelled(file, path, result)
+            return super().write_labelled(file, path, added)
         self._parses_quotes = self._raw_syntax.has_quoting
         dialect = replace(self.dialect, has_raw_cells=not self._parses_quotes)
-        batches = self.iter_labelled_batches(result.labels, typed=False)
+        batches = self.iter_labelled_batches(added, typed=False)
         write_in_dialect(file, path, self._get_output_header_rows(), batches, dialect)
 
     def _get_output_header_rows(self) -> list[list[str]]:
-        """Return the header and the units row as the input has them, with the label column."""
+        """Return the header and the units row as the input has them, with the added columns."""
         layout, replaced = self._layout, self.find_replaced_columns()
 
         def split_row(row: TextRow) -> list[str]:
@@ -168,15 +168,15 @@ class TextReader(ArrowReader):
             first_index = layout.column_count - len(cells)
             return [cell for index, cell in enumerate(cells, first_index) if index not in replaced]
 
-        rows = []
+        rows, added_names = [], self.options.added_names
         if layout.header:
-            rows.append([*drop_replaced(split_row(layout.header)), self.options.label_column])
+            rows.append([*drop_replaced(split_row(layout.header)), *added_names])
         if layout.units:
             units = split_row(layout.units) + [""] * layout.column_count
             # A comment prefix or a remark makes the row longer than the others.
             while len(units) > layout.column_count and not units[-1].strip():
                 units.pop()
-            rows.append([*drop_replaced(units), ""])
+            rows.append(drop_replaced(units) + [""] * len(added_names))
         return rows
 
     def _normalize_rows(self) -> None:

@@ -14,7 +14,7 @@ from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
 from gridscan.cli.readers.arrow import ArrowReader
-from gridscan.cli.readers.base import Array, ColumnSelection, LabelledRows, generate_column_names
+from gridscan.cli.readers.base import AddedColumns, Array, ColumnSelection, generate_column_names
 from gridscan.cli.readers.numbers import is_string_type
 from gridscan.cli.readers.text.cells import sample_column, strip_annotations
 from gridscan.cli.readers.text.layout import Layout, detect_layout, validate_no_totals_row
@@ -81,9 +81,9 @@ class WorkbookReader(ArrowReader):
                 return pa.chunked_array([parsed[index]])
         return super().parse_numeric_text(index, cells)
 
-    def write_labelled(self, file: BinaryIO, path: str, result: LabelledRows) -> None:
+    def write_labelled(self, file: BinaryIO, path: str, added: AddedColumns) -> None:
         if _formats.get_output_format(path) is not Format.WORKBOOK:
-            return super().write_labelled(file, path, result)
+            return super().write_labelled(file, path, added)
         from gridscan.cli.writers.workbook import write_workbook
 
         # An Arrow column has one type, but each cell keeps its own.
@@ -93,8 +93,9 @@ class WorkbookReader(ArrowReader):
             (cell.value if type(cell) is CellError else cell for cell in self._cells[index])
             for index in kept
         ]
-        names = [*(self.names[index] for index in kept), self.options.label_column]
-        write_workbook(file, names, zip(*columns, result.labels.tolist(), strict=True))
+        names = [*(self.names[index] for index in kept), *added.arrays]
+        added_columns = (values.tolist() for values in added.arrays.values())
+        write_workbook(file, names, zip(*columns, *added_columns, strict=True))
 
     def _parse_mixed_columns(self, indices: Sequence[int]) -> dict[int, pa.Array]:
         """Parse the text among numbers. The decimal separator applies to the text alone."""
