@@ -13,6 +13,9 @@ _FLAG_BY_ARGUMENT = {
     "columns": "--plot-columns",
     "groups": "--group",
     "n_jobs": "--jobs",
+    "reference": "the reference",
+    "reference_groups": "--group in the reference",
+    "reference_time": "--time in the reference",
     "sample_weight": "--weight",
 }
 

@@ -1,5 +1,6 @@
 """The subcommands. Each is one entry of `COMMANDS`."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from gridscan.cli._dbscan import run_cluster, run_eps
 from gridscan.cli._duplicates import run_duplicates
 from gridscan.cli._flag_values import parse_positive
 from gridscan.cli._hdbscan import run_hdbscan
+from gridscan.cli._nearest import run_nearest
 from gridscan.cli._options import Options, Section
 
 _INPUT_SECTIONS = {
@@ -35,6 +37,7 @@ class Command:
     sections: set[Section]
     # The settings that differ from a flag's declaration, by the name of its field in `Options`.
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    requires_radius: bool = True  # whether `Section.RADIUS`, if it has that, is required
     examples: str
 
 
@@ -88,6 +91,25 @@ COMMANDS = {
         },
         examples="""\
   gridscan duplicates texts.parquet --columns vector --metric cosine --eps 0.1 -o out.parquet
+""",
+    ),
+    "nearest": Command(
+        run=run_nearest,
+        description="add each point's nearest row in another file, or -1, and the distance to it",
+        sections={Section.RADIUS, Section.NEAREST, Section.OUTPUT, *_INPUT_SECTIONS},
+        overrides={
+            "eps": {
+                "type": parse_positive,
+                "default": math.inf,
+                "help": "the greatest distance of a match (unlimited)",
+            },
+            "eps_m": {"type": parse_positive},
+            "label_column": {"default": "reference_row"},
+        },
+        requires_radius=False,
+        examples="""\
+  gridscan nearest new.parquet --reference old.parquet --columns vector --metric cosine --eps 0.1
+  gridscan nearest homes.csv --lat lat --lon lon --reference stops.gpkg -o out.csv
 """,
     ),
 }

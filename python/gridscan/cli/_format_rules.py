@@ -7,6 +7,8 @@ from gridscan.cli._errors import UsageError
 from gridscan.cli._formats import Format
 from gridscan.cli._options import Options
 
+_PER_FILE_FLAGS = ("sheet", "layer")  # the other format-specific flags also apply to `--reference`
+
 
 def validate_formats(options: Options) -> None:
     """Reject flags and outputs that do not apply to the input format, before reading it."""
@@ -18,8 +20,10 @@ def validate_formats(options: Options) -> None:
     if options.basemap and not is_html_plot:
         raise UsageError("--basemap requires --plot with an .html file")
     output_format = _formats.get_output_format(options.output)
-    if output_format is Format.IMAGE and options.command == "duplicates":
-        raise UsageError("duplicates writes a column, not an image: end -o in .csv or .parquet")
+    if output_format is Format.IMAGE and options.command in ("duplicates", "nearest"):
+        raise UsageError(
+            f"{options.command} writes a column, not an image: end -o in .csv or .parquet"
+        )
     if output_format is Format.IMAGE and input_format is not output_format:
         raise UsageError("-o writes an image only when the input is an image: use --plot")
     if output_format is Format.LAS and input_format is not output_format:
@@ -45,13 +49,17 @@ def validate_formats(options: Options) -> None:
 
 
 def _validate_flags(options: Options, input_format: Format) -> None:
-    """Raise `UsageError` for a format-specific flag that does not apply to `input_format`."""
+    """Raise `UsageError` for a format-specific flag that applies to no file that is read."""
     formats_by_flag = defaultdict(list)
     for file_format in Format:
         for flag in file_format.value.flags.split():
             formats_by_flag[flag].append(file_format)
+    formats_by_flag |= {f"reference_{flag}": formats_by_flag[flag] for flag in _PER_FILE_FLAGS}
+    reference_format = options.reference and _formats.detect_input_format(options.reference)
     for flag, formats in formats_by_flag.items():
-        if input_format not in formats and getattr(options, flag) is not None:
+        applies_to_input = input_format in formats and not flag.startswith("reference_")
+        applies_to_reference = reference_format in formats and flag not in _PER_FILE_FLAGS
+        if not (applies_to_input or applies_to_reference) and getattr(options, flag) is not None:
             *others, last = (file_format.name.lower() for file_format in formats)
             names = f"{', '.join(others)} and {last}" if others else last
             raise UsageError(f"--{flag.replace('_', '-')} is for {names} files only")

@@ -40,7 +40,7 @@ class GeometryColumn(NamedTuple):
         crs = self.resolve_crs(options)
         if crs is not None and options.crs is None:
             _validate_angles(xy, crs, options.input)
-        has_eps_flags = options.command in ("cluster", "duplicates")
+        has_eps_flags = options.command in ("cluster", "duplicates", "nearest")
         if not options.has_lat_lon:
             if crs is not None and crs.is_geographic:
                 remedy = (

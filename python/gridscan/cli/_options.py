@@ -4,7 +4,7 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ class Section(enum.Enum):
     DBSCAN = "DBSCAN"
     HDBSCAN = "HDBSCAN"
     DUPLICATES = "duplicates"
+    NEAREST = "reference"
     DENSITY = "density"
     OUTPUT = "output"
     PLOT = "plot"
@@ -107,6 +108,24 @@ class Options:
         Section.DUPLICATES,
         "COLUMN",
         "numbers or times: the highest is kept, instead of the earliest row",
+    )
+
+    reference: str = _declare_flag(
+        Section.NEAREST, "FILE", "the points to search, in any input format", "", required=True
+    )
+    reference_columns: Sequence[str] = _declare_flag(
+        Section.NEAREST, "A,B", "its coordinates, if they differ from the input's", ()
+    )
+    reference_where: str | None = _declare_flag(
+        Section.NEAREST, "CONDITION", "an SQL condition that selects its rows"
+    )
+    reference_sheet: str | None = _declare_flag(Section.NEAREST, "SHEET", "its sheet")
+    reference_layer: str | None = _declare_flag(Section.NEAREST, "LAYER", "its layer")
+    reference_crs: str | None = _declare_flag(
+        Section.NEAREST, "CRS", "its coordinate reference system"
+    )
+    distance_column: str = _declare_flag(
+        Section.NEAREST, "NAME", "the name of the new column of distances", "distance"
     )
 
     min_samples: int = _declare_flag(
@@ -261,9 +280,23 @@ class Options:
     @property
     def added_names(self) -> dict[str, str]:
         """The name of each column that the command adds, and the flag that sets it."""
-        return {self.label_column: "--label-column"}
+        names = {self.label_column: "--label-column"}
+        return names | {self.distance_column: "--distance-column"} if self.reference else names
 
     @property
     def is_spherical(self) -> bool:
         """Whether the coordinates are latitude and longitude, in degrees or radians."""
         return self.metric.lower() in ("geo", "haversine")
+
+    def create_reference_options(self) -> Options:
+        """Return the options by which `--reference` is read as an input."""
+        return replace(
+            self,
+            input=self.reference,
+            columns=self.reference_columns or self.columns,
+            where=self.reference_where,
+            sheet=self.reference_sheet,
+            layer=self.reference_layer,
+            crs=self.reference_crs,
+            replace=False,
+        )

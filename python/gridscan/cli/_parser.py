@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any, NoReturn
 
 from gridscan import __version__
+from gridscan.cli._columns import normalize_name
 from gridscan.cli._commands import COMMANDS, Command
 from gridscan.cli._errors import UsageError
 from gridscan.cli._formats import STANDARD_STREAM
@@ -69,6 +70,8 @@ def parse_options(argv: Sequence[str] | None) -> Options:
     if flags["command"] == "hdbscan":
         flags["min_samples"] = flags["min_samples"] or flags["min_cluster_size"]
     options = Options(**flags)
+    if options.command == "nearest":
+        _validate_reference_flags(options)
     if "output" not in flags and len(options.output_paths) > 1 and sys.stdout.isatty():
         return replace(options, omits_table=True)
     return options
@@ -98,6 +101,15 @@ def _validate_combinations(flags: dict[str, Any]) -> None:
         raise UsageError(
             "--time-format requires --where, or --time and --eps-time with a unit, such as 5min"
         )
+
+
+def _validate_reference_flags(options: Options) -> None:
+    if not options.reference:
+        raise UsageError("--reference must name a file")
+    if options.input == options.reference == STANDARD_STREAM:
+        raise UsageError("the input and --reference cannot both be standard input")
+    if normalize_name(options.label_column) == normalize_name(options.distance_column):
+        raise UsageError("--label-column and --distance-column must differ")
 
 
 def _create_parser() -> _Parser:
@@ -136,14 +148,15 @@ def _add_arguments(parser: _Parser, command: Command) -> None:
         if section in command.sections
     }
     if radius_group := groups.get(Section.RADIUS):
-        radius_group.title += " (--eps or --eps-m is required)"
-        groups[Section.RADIUS] = radius_group.add_mutually_exclusive_group(required=True)
+        is_required = command.requires_radius
+        radius_group.title += " (--eps or --eps-m is required)" if is_required else ""
+        groups[Section.RADIUS] = radius_group.add_mutually_exclusive_group(required=is_required)
     for flag in fields(Options):
         settings = {**flag.metadata, **command.overrides.get(flag.name, {})}
         if (section := settings.pop("section", None)) not in groups:
             continue
         default = settings.pop("default", flag.default)
-        if default not in (None, ()) and default is not False and section is not Section.RADIUS:
+        if default not in (None, (), "") and default is not False and section is not Section.RADIUS:
             settings["help"] += f" ({default})"
         is_unrepeatable = settings.get("metavar") in _UNREPEATABLE_METAVARS
         settings.setdefault(

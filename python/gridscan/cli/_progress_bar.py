@@ -8,7 +8,13 @@ from contextlib import contextmanager
 _BAR_WIDTH = 30
 _REDRAW_INTERVAL_SECONDS = 0.04
 # The range of the bar that each stage covers. Their true durations depend on the formats.
-_RANGE_BY_STAGE = {"reading": (0.0, 0.25), "clustering": (0.25, 0.7), "writing": (0.7, 0.99)}
+_RANGE_BY_STAGE = {
+    "reading": (0.0, 0.25),
+    "clustering": (0.25, 0.7),
+    "reference": (0.25, 0.45),  # this and the next replace "clustering" in `nearest`
+    "searching": (0.45, 0.7),
+    "writing": (0.7, 0.99),
+}
 
 
 class ProgressBar:

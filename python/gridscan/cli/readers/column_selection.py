@@ -67,7 +67,8 @@ def _validate_numeric_columns_are_kept(reader: Reader, selection: ColumnSelectio
         *geometry_columns,
     }
     if reader.options.replace and deleted:
+        flags = " or ".join(reader.options.added_names.values())
         raise CliError(
             f"--replace would delete the column {quote_text(reader.names[min(deleted)])}, "
-            "which holds coordinates, times, weights or priorities: pass another --label-column"
+            f"which holds coordinates, times, weights or priorities: pass another {flags}"
         )

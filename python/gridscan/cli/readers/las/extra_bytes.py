@@ -16,6 +16,7 @@ _DESCRIPTIONS_BY_COMMAND = {  # at most 32 bytes for each added column
     "cluster": [b"DBSCAN cluster, -1 is noise"],
     "hdbscan": [b"HDBSCAN cluster, -1 is noise"],
     "duplicates": [b"kept point's index, -1 if kept"],
+    "nearest": [b"reference row, -1 if none", b"distance to the reference row"],
 }
 _RECORD_KEY = (b"LASF_Spec", 4)
 _UNTYPED, _INT32, _FLOAT64 = 0, 6, 10
