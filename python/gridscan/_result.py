@@ -264,6 +264,7 @@ class Clustering(NDArrayOperatorsMixin):
         *,
         columns: Sequence[str | int] | None = None,
         clusters: int | Iterable[int] | None = None,
+        coordinates: ColumnLike | None = None,
     ) -> Axes:
         """Draw the rows on `ax`, or on a new figure, and return the Axes. Needs matplotlib.
 
@@ -279,6 +280,8 @@ class Clustering(NDArrayOperatorsMixin):
             default, wide rows are projected on the plane of greatest variance.
         clusters : label or iterable of labels, optional
             The clusters to zoom to and to colour. The other rows are grey.
+        coordinates : array or frame of shape (n, 2), optional
+            Your own position for each row, such as a UMAP layout, in place of `columns`.
 
         Returns
         -------
@@ -294,7 +297,9 @@ class Clustering(NDArrayOperatorsMixin):
         """
         from gridscan._plotting.clusters import plot_clusters
 
-        return plot_clusters(self._dataset, self._get_clusters(), ax, columns, clusters)
+        return plot_clusters(
+            self._dataset, self._get_clusters(), ax, columns, coordinates, clusters
+        )
 
     def write_html(
         self,
@@ -302,6 +307,9 @@ class Clustering(NDArrayOperatorsMixin):
         *,
         basemap: bool = False,
         columns: Sequence[str | int] | None = None,
+        coordinates: ColumnLike | None = None,
+        hover: ColumnLike | None = None,
+        title: str | None = None,
     ) -> None:
         """Write one self-contained page to zoom, pan, and hover for summaries. Needs plotly.
 
@@ -316,6 +324,12 @@ class Clustering(NDArrayOperatorsMixin):
             Otherwise the page requests nothing.
         columns : two or three column names or indices, optional
             The axes, as in `plot`.
+        coordinates : array or frame of shape (n, 2) or (n, 3), optional
+            Your own position for each row, such as a UMAP layout, in place of `columns`.
+        hover : array or frame of shape (n,) or (n, k), optional
+            A column, or a frame of columns, whose values are shown as text for the hovered row.
+        title : str, optional
+            The heading of the page. By default the numbers of clusters and rows.
 
         Examples
         --------
@@ -325,7 +339,10 @@ class Clustering(NDArrayOperatorsMixin):
         """
         from gridscan._html.page import write_page
 
-        write_page(path, self._render_html(columns, basemap=basemap))
+        page = self._render_html(
+            basemap=basemap, columns=columns, coordinates=coordinates, hover=hover, title=title
+        )
+        write_page(path, page)
 
     def colours(self) -> NDArray[np.uint8]:
         """Return the colours of `plot`, to index with `labels`.
@@ -348,18 +365,14 @@ class Clustering(NDArrayOperatorsMixin):
         labels, _, n_clusters = self._get_clusters()
         return compute_label_colors(self._dataset, labels, n_clusters)
 
-    def _render_html(
-        self, columns: Sequence[str | int] | None, *, basemap: bool, invert_y: bool = False
-    ) -> bytes:
-        """The page of `write_html`. With `invert_y`, the y axis points down, as in an image."""
-        from gridscan._html.data import build_page_data
+    def _render_html(self, **options: Any) -> bytes:
+        """The page of `write_html`, for the fields of `PageOptions`."""
+        from gridscan._html.data import PageOptions, build_page_data
         from gridscan._html.page import read_plotly_script, render_page
 
         plotly_script = read_plotly_script()
         clusters, summary = self._get_clusters(), self.summary()
-        data = build_page_data(
-            self._dataset, clusters, summary, columns, basemap=basemap, invert_y=invert_y
-        )
+        data = build_page_data(self._dataset, clusters, summary, PageOptions(**options))
         return render_page(data, plotly_script)
 
     def _get_own_params(self) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import base64
 import html
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridscan._dataset import Clusters, Dataset
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._html.hover import format_hover_fields
 from gridscan._html.summaries import format_summaries
 from gridscan._plotting.colors import (
     NOISE_COLOR,
@@ -17,13 +18,13 @@ from gridscan._plotting.colors import (
     sort_labels_by_size,
     split_by_color,
 )
-from gridscan._plotting.projection import ColumnSelection, project_rows
+from gridscan._plotting.projection import ColumnSelection, choose_axes
 from gridscan._plotting.view import View, compute_view
 from gridscan._sampling import sample_rows
 from gridscan._text import format_count
-from gridscan._types import Columns, Floats, Indices, Labels, Mask
+from gridscan._types import ColumnLike, Columns, Floats, Indices, Labels, Mask
 
-# These keep the page under 20 MB.
+# These keep the page under 20 MB, without the text of `hover`.
 MAX_POINTS = 200_000
 MAX_SUMMARIES = 10_000
 
@@ -32,26 +33,31 @@ _PADDING = 0.03  # around the view, as a fraction of its span
 _MAX_OFFSET_RATIO = 1000
 
 
+class PageOptions(NamedTuple):
+    """The arguments of `write_html`. With `invert_y`, the y axis points down, as in an image."""
+
+    basemap: bool = False
+    columns: ColumnSelection = None
+    coordinates: ColumnLike | None = None
+    hover: ColumnLike | None = None
+    title: str | None = None
+    invert_y: bool = False
+
+
 def build_page_data(
-    dataset: Dataset,
-    clusters: Clusters,
-    summary: Columns,
-    columns: ColumnSelection,
-    *,
-    basemap: bool,
-    invert_y: bool,
+    dataset: Dataset, clusters: Clusters, summary: Columns, options: PageOptions
 ) -> dict[str, Any]:
     """Everything that page.js reads."""
-    if not isinstance(basemap, bool | np.bool):  # a string such as "no" must not enable requests
-        raise ArgumentTypeError(t"{Argument('basemap')} must be True or False, got {basemap!r}")
+    _validate_options(options)
     labels, _, n_clusters = clusters
-    view = compute_view(project_rows(dataset, labels, columns, max_axis_count=3), labels)
-    if basemap:
+    axes = choose_axes(dataset, labels, options.columns, options.coordinates, max_axis_count=3)
+    view = compute_view(axes, labels)
+    if options.basemap:
         _validate_basemap(view)
     colors = compute_label_colors(dataset, labels, n_clusters)
     largest = sort_labels_by_size(labels, n_clusters)[:MAX_SUMMARIES]
     is_present = ~np.isnan(view.axes[0].values)
-    representatives = summary["representative"][largest]
+    representatives = _get_representatives(summary, labels)[largest]
     other_rows = np.setdiff1d(np.flatnonzero(is_present), representatives, assume_unique=True)
     rows = np.union1d(representatives, sample_rows(other_rows, MAX_POINTS - len(representatives)))
 
@@ -60,14 +66,17 @@ def build_page_data(
     layers = [(np.array(NOISE_COLOR), labels[rows] < 0)]
     layers += split_by_color(labels[rows], colors, is_cluster)
     noise_count = int(np.count_nonzero(is_present & (labels < 0)))
+    counts = f"{format_count(n_clusters, 'cluster')} in {format_count(len(labels), 'row')}"
+    hover_fields = format_hover_fields(options.hover, len(labels), rows)
     return {
-        "title": f"{format_count(n_clusters, 'cluster')} in {format_count(len(labels), 'row')}",
+        "title": options.title or counts,
         "notes": [
+            *([f"{counts}."] if options.title else []),
             f"Noise, in grey: {format_count(noise_count, 'row')}.",
             *_list_omissions(view, is_present, len(rows), n_clusters),
         ],
-        "basemap": bool(basemap),
-        "invertY": invert_y,
+        "basemap": bool(options.basemap),
+        "invertY": options.invert_y,
         "aspect": view.aspect,
         "axes": [_describe_axis(view, index, origin) for index, origin in enumerate(origins)],
         "layers": [
@@ -75,12 +84,38 @@ def build_page_data(
             | _encode_points(view, origins, labels, rows[is_member])
             for index, (color, is_member) in enumerate(layers)
         ],
+        "hover": {
+            "rows": _encode_array(rows if hover_fields else rows[:0], "<u4"),
+            "fields": hover_fields,
+        },
         "clusters": {
+            "representatives": representatives.tolist(),
             "labels": largest.tolist(),
             "colors": [_format_color(color) for color in colors[largest]],
             "fields": format_summaries(dataset, summary, largest, view.axes),
         },
     }
+
+
+def _validate_options(options: PageOptions) -> None:
+    basemap, title = options.basemap, options.title
+    if not isinstance(basemap, bool | np.bool):  # a string such as "no" must not enable requests
+        raise ArgumentTypeError(t"{Argument('basemap')} must be True or False, got {basemap!r}")
+    if basemap and options.coordinates is not None:
+        raise ArgumentValueError(
+            t"{Argument('basemap')} draws the clustered locations, so it excludes "
+            t"{Argument('coordinates')}: give only one"
+        )
+    if not isinstance(title, str | None):
+        raise ArgumentTypeError(t"{Argument('title')} must be a str or None, got {title!r}")
+
+
+def _get_representatives(summary: Columns, labels: Labels) -> Indices:
+    """One row of each cluster. Precomputed distances have no center, so it is then the first."""
+    if "representative" in summary:
+        return np.asarray(summary["representative"], np.intp)
+    distinct_labels, first_rows = np.unique(labels, return_index=True)
+    return first_rows[distinct_labels >= 0]
 
 
 def _validate_basemap(view: View) -> None:

@@ -13,6 +13,9 @@ const plot = getElement("plot");
 const tooltip = getElement("tooltip");
 const is3d = axes.length === 3;
 const summaryIndexByLabel = new Map(clusters.labels.map((label, index) => [label, index]));
+const hoverIndexByRow = new Map(
+  Array.from(decodeArray(data.hover.rows, Uint32Array), (row, index) => [row, index]),
+);
 const layers = data.layers.map((layer) => ({
   ...layer,
   coordinates: layer.coordinates.map((text) => decodeArray(text, Float64Array)),
@@ -136,6 +139,10 @@ function getSummary(label) {
   return index === undefined ? [] : clusters.fields.map(([name, texts]) => [name, texts[index]]);
 }
 
+function getHoverFields(row) {
+  return data.hover.fields.map(([name, texts]) => [name, texts[hoverIndexByRow.get(row)]]);
+}
+
 function formatPoint(layer, point) {
   const texts = axes.map((axis, index) => {
     let value = layer.coordinates[index][point] + axis.origin;
@@ -155,9 +162,9 @@ function moveTooltip() {
   tooltip.style.top = `${Math.max(pointer.y - height - 16, 0)}px`;
 }
 
-function showTooltip(label, color, extraFields = []) {
+function showTooltip(label, color, fields) {
   const caption = createElement("caption", {}, label < 0 ? "Noise" : `Cluster ${label}`);
-  const rows = [...getSummary(label), ...extraFields].map(([name, text]) =>
+  const rows = fields.map(([name, text]) =>
     createElement("tr", {}, createElement("th", {}, name), createElement("td", {}, text)),
   );
   tooltip.replaceChildren(createElement("table", {}, caption, ...rows));
@@ -178,15 +185,17 @@ function createListEntry(label, index) {
   const color = clusters.colors[index];
   const summary = getSummary(label);
   const getField = (name) => summary.find((field) => field[0] === name)?.[1] ?? "";
+  const hoverFields = getHoverFields(clusters.representatives[index]);
+  const name = [`#${label}`, getField("group"), hoverFields[0]?.[1]].filter(Boolean).join(" ");
   return createElement(
     "button",
     {
       onclick: () => zoomTo(getClusterRanges(label)),
-      onpointerenter: () => showTooltip(label, color),
+      onpointerenter: () => showTooltip(label, color, [...hoverFields, ...summary]),
       onpointerleave: hideTooltip,
     },
     createElement("span", { className: "swatch", style: `background: ${color}` }),
-    createElement("span", { className: "name" }, `#${label} ${getField("group")}`),
+    createElement("span", { className: "name" }, name),
     createElement("span", {}, getField("size")),
   );
 }
@@ -219,7 +228,12 @@ await Plotly.newPlot(plot, layers.map(createTrace), createLayout(initialRanges),
 });
 plot.on("plotly_hover", ({ points: [{ curveNumber, pointNumber }] }) => {
   const layer = layers[curveNumber];
-  showTooltip(layer.labels[pointNumber], layer.color, [["point", formatPoint(layer, pointNumber)]]);
+  const label = layer.labels[pointNumber];
+  showTooltip(label, layer.color, [
+    ...getHoverFields(layer.rows[pointNumber]),
+    ...getSummary(label),
+    ["point", formatPoint(layer, pointNumber)],
+  ]);
 });
 plot.on("plotly_unhover", hideTooltip);
 plot.dataset.ready = "true";

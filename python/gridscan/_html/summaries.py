@@ -21,7 +21,7 @@ def format_summaries(
     dataset: Dataset, summary: Columns, labels: Indices, axes: list[Axis]
 ) -> list[tuple[str, list[str]]]:
     """The name of each field, with its text for each cluster in `labels`."""
-    names = get_axis_names(dataset)
+    names = [] if dataset.backend.points is None else get_axis_names(dataset)
     omitted = {"cluster"} | {f"{name}_{statistic}" for name in names for statistic in _STATISTICS}
     titles = {"radius": "radius (m)"} if dataset.backend.metric.name == "geo" else {}
     fields = [
@@ -41,7 +41,7 @@ def format_summaries(
 
 def _format_column(name: str, column: Any, labels: Indices) -> list[str]:
     if name in ("group", "representative") or name.endswith("_spans_box"):
-        return [_truncate_text(str(key)) for key in column[labels]]
+        return [truncate_text(str(key), _MAX_TEXT_LENGTH) for key in column[labels]]
     if name == "radius":
         return [_format_value(float(f"{radius:.6g}")) for radius in column[labels].tolist()]
     suffix = ""
@@ -54,8 +54,9 @@ def _format_column(name: str, column: Any, labels: Indices) -> list[str]:
     return [_format_value(value) + suffix for value in values.tolist()]
 
 
-def _truncate_text(text: str) -> str:
-    return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:_MAX_TEXT_LENGTH]}…"
+def truncate_text(text: str, max_length: int) -> str:
+    """`text`, or its first `max_length` characters and an ellipsis."""
+    return text if len(text) <= max_length else f"{text[:max_length]}…"
 
 
 def _format_value(value: int | float | datetime | timedelta) -> str:

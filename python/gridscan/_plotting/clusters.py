@@ -18,10 +18,10 @@ from gridscan._plotting.colors import (
     sort_labels_by_size,
     split_by_color,
 )
-from gridscan._plotting.projection import Axis, ColumnSelection, project_rows
+from gridscan._plotting.projection import Axis, ColumnSelection, choose_axes
 from gridscan._plotting.view import View, compute_view
 from gridscan._text import format_count
-from gridscan._types import Mask
+from gridscan._types import ColumnLike, Mask
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,16 +39,18 @@ def plot_clusters(
     clusters: Clusters,
     ax: Axes | None,
     columns: ColumnSelection,
+    coordinates: ColumnLike | None,
     selection: int | Iterable[int] | None,
 ) -> Axes:
-    """Draw `columns` of the rows, with the clusters in `selection` in color."""
+    """Draw the rows on `columns` or `coordinates`, with the clusters in `selection` in color."""
     validate_axes(ax)
     labels, is_core, n_clusters = clusters
     is_shown = _convert_to_cluster_mask(selection, n_clusters)
     is_colored = is_shown[labels]
-    axes = project_rows(dataset, labels, columns)
+    axes = choose_axes(dataset, labels, columns, coordinates)
     view = compute_view(axes, labels, None if selection is None else is_colored)
-    colors = compute_label_colors(dataset, labels, n_clusters, axes if columns is None else None)
+    default_axes = axes if columns is None and coordinates is None else None
+    colors = compute_label_colors(dataset, labels, n_clusters, default_axes)
 
     ax = ax or create_axes()
     _configure_axes(ax, view)

@@ -1,4 +1,4 @@
-"""The plot coordinates of rows: chosen columns, a map, or the principal plane."""
+"""The plot coordinates of rows: chosen columns, a map, the principal plane, or the caller's own."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gridscan._dataset import Dataset
-from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
+from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError, Row
 from gridscan._plotting.principal_plane import fit_principal_plane
 from gridscan._summary import get_axis_names
-from gridscan._types import Floats, Labels, Matrix
+from gridscan._types import ColumnLike, Floats, Labels, Matrix
 from gridscan._validation.durations import get_tick_seconds
-from gridscan._validation.points import Points
+from gridscan._validation.points import Points, convert_to_points
 from gridscan._validation.time_columns import TimeColumn
 
 type ColumnSelection = Sequence[str | int] | None
@@ -22,7 +22,7 @@ _MAX_MAGNITUDE = 1e25  # matplotlib treats a span under 1e-30 as empty, and over
 _DAY_SECONDS = 86_400
 _DATE_YEARS = (1000, 4000)  # so that the margins of an axis stay within datetime's years 1 to 9999
 _MAX_LISTED_NAMES = 8
-_COLUMNS = Argument("columns")
+_COLUMNS, _COORDINATES = Argument("columns"), Argument("coordinates")
 
 
 class Axis(NamedTuple):
@@ -58,7 +58,7 @@ def project_rows(
     if points is None:
         raise ValueError(
             "a plot needs dense coordinates, which precomputed distances, sparse rows and bits "
-            "lack: scatter your own embedding, coloured by result.labels"
+            "lack: pass your own 2-D embedding as the argument coordinates"
         )
     if columns is not None:
         return [
@@ -93,6 +93,35 @@ def project_rows(
     return axes
 
 
+def choose_axes(
+    dataset: Dataset,
+    labels: Labels,
+    columns: ColumnSelection,
+    coordinates: ColumnLike | None,
+    max_axis_count: int = 2,
+) -> list[Axis]:
+    """The axes of the caller's `coordinates` if they are given, or else those of `project_rows`."""
+    if coordinates is None:
+        return project_rows(dataset, labels, columns, max_axis_count)
+    if columns is not None:
+        raise ArgumentValueError(t"{_COLUMNS} and {_COORDINATES} both set the axes: give only one")
+    points = convert_to_points("coordinates", coordinates, skip_missing=True)
+    row_count, axis_count = shape = points.values.shape
+    if row_count != len(labels) or not 2 <= axis_count <= max_axis_count:
+        raise ArgumentValueError(
+            t"{_COORDINATES} has shape {shape}, but must have {len(labels)} rows and "
+            t"{_format_axis_counts(max_axis_count)}"
+        )
+    is_invalid = (labels >= 0) & ~np.isfinite(points.values).all(axis=1)
+    if is_invalid.any():
+        raise ArgumentValueError(
+            t"{_COORDINATES} has a missing or infinite value in row "
+            t"{Row(int(is_invalid.argmax()))}, which is clustered: only noise may be left out"
+        )
+    names = points.names or [f"coordinate {axis}" for axis in range(axis_count)]
+    return list(map(Axis, points.values.T.astype(np.float64), names, strict=True))
+
+
 def choose_unit(magnitude: float) -> tuple[float, str]:
     """The power of ten by which to divide values up to `magnitude`, and its axis label suffix."""
     if magnitude == 0 or 1 / _MAX_MAGNITUDE < magnitude < _MAX_MAGNITUDE:
@@ -101,8 +130,12 @@ def choose_unit(magnitude: float) -> tuple[float, str]:
     return 10.0**exponent, f" / 1e{exponent}"
 
 
+def _format_axis_counts(max_axis_count: int) -> str:
+    return "2 columns" if max_axis_count == 2 else "2 or 3 columns"
+
+
 def _validate_selectors(columns: object, max_axis_count: int) -> list[object]:
-    expected = f"{'2' if max_axis_count == 2 else '2 or 3'} columns"
+    expected = _format_axis_counts(max_axis_count)
     if isinstance(columns, str | bytes | set | frozenset) or not isinstance(columns, Iterable):
         raise ArgumentTypeError(t"{_COLUMNS} must be a sequence of {expected}, got {columns!r}")
     selectors = list(columns)

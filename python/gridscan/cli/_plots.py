@@ -56,6 +56,6 @@ def write_cluster_plot(
     if _formats.get_plot_format(path) != "html":
         run.write_plot(path, draw_clusters)
         return
-    page = result._render_html(columns, basemap=run.options.basemap, invert_y=invert_y)
+    page = result._render_html(columns=columns, basemap=run.options.basemap, invert_y=invert_y)
     with run.files.open(path) as file:
         file.write(page)

@@ -9,8 +9,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 import gridscan
+from gridscan._html import data as data_module
 from support.html_page import read_page_data
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -161,3 +164,74 @@ def test_failed_write_keeps_existing_page(path):
     result.write_html(path)
     assert path.stat().st_mode & 0o777 == 0o600
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("axis_count", [2, 3])
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_page_draws_coordinates(path, form, axis_count):
+    X = {"dense": BLOBS, "sparse": csr_array(BLOBS), "precomputed": cdist(BLOBS, BLOBS)}[form]
+    metric = "precomputed" if form == "precomputed" else "euclidean"
+    result = gridscan.cluster_hdbscan(X, 20, metric=metric)
+    layout = np.random.default_rng(1).random((100, axis_count))
+    data = write_page(path, result, coordinates=layout)
+    assert sorted(data["rows"]) == list(range(100))
+    np.testing.assert_array_equal(data["points"], layout[data["rows"]])
+    assert result.labels[data["clusters"]["representatives"]].tolist() == [0, 1]
+    fields = dict(data["clusters"]["fields"])
+    assert fields["size"] == ["60", "40"]
+    assert "stability" in fields
+
+
+@pytest.mark.parametrize(
+    ("hover", "expected"),
+    [
+        (["a", None, "x" * 301], {"text": ["a", "", "x" * 300 + "…"]}),
+        (np.array([[0.1], [np.nan], [2]], np.float32), {"text": ["0.1", "", "2.0"]}),
+        (np.ma.array([1, 2, 3], mask=[0, 1, 0]), {"text": ["1", "", "3"]}),
+        (
+            np.array(["2020-01-02", "NaT", "1999"], "M8[D]"),
+            {"text": ["2020-01-02", "", "1999-01-01"]},
+        ),
+        (pd.Series([2**60, None, 1], [2, 1, 0], "Int64", "id"), {"id": [str(2**60), "", "1"]}),
+        (pd.Series([np.arange(2), [3], pd.NaT]), {"text": ["[0 1]", "[3]", ""]}),
+        (pl.Series([1, None, 3]), {"text": ["1", "", "3"]}),
+        *(
+            (create({"a": ["x", None, "z"], "b": [1, 2, 3]}), {"a": ["x", "", "z"], "b": [*"123"]})
+            for create in (pd.DataFrame, pl.DataFrame, pa.table)
+        ),
+    ],
+)
+def test_hover_has_the_text_of_each_row(path, hover, expected):
+    data = write_page(path, gridscan.cluster([0, 9, 1], 1, 2), hover=hover)
+    assert data["hover"] == {name: dict(enumerate(texts)) for name, texts in expected.items()}
+
+
+def test_hover_has_only_the_sampled_rows(path, monkeypatch):
+    monkeypatch.setattr(data_module, "MAX_POINTS", 30)
+    data = write_page(path, gridscan.cluster(BLOBS, 3), hover=range(100))
+    assert len(data["rows"]) <= 30
+    assert data["hover"] == {"text": {row: str(row) for row in data["rows"].tolist()}}
+
+
+def test_title_replaces_the_counts_which_become_a_note(path):
+    data = write_page(path, gridscan.cluster(BLOBS, 3), title="Topics")
+    assert (data["title"], data["notes"][0]) == ("Topics", "2 clusters in 100 rows.")
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"hover": ["a", "b"]}, ValueError, "hover has shape .* each of the 3 rows"),
+        ({"hover": np.zeros((3, 2))}, ValueError, r"hover has shape \(3, 2\)"),
+        ({"hover": pd.DataFrame(index=range(3))}, ValueError, "hover has no columns"),
+        ({"hover": "abc"}, TypeError, "hover must be a column"),
+        ({"hover": {"a": [1, 2, 3]}}, TypeError, "hover must be an array"),
+        ({"title": 5}, TypeError, "title must be a str"),
+        ({"coordinates": np.zeros((3, 4))}, ValueError, "2 or 3 columns"),
+        ({"coordinates": np.zeros((3, 2)), "basemap": True}, ValueError, "basemap .* coordinates"),
+    ],
+)
+def test_invalid_page_option_writes_nothing(path, options, error, message):
+    with pytest.raises(error, match=message):
+        gridscan.cluster([0, 9, 1], 1, 2).write_html(path, **options)
+    assert not path.exists()

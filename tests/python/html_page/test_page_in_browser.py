@@ -129,3 +129,20 @@ def test_basemap_draws_points_and_attribution(open_page, monkeypatch, first_long
     assert offsets / offsets[0, 0] * 10 == pytest.approx(np.array([[10, -2], [4, -10]]), abs=0.3)
     assert hover_cluster(page, positions[1], 1)["size"] == "40"
     expect(page.get_by_text("OpenStreetMap contributors")).to_be_visible()
+
+
+def test_coordinates_are_drawn_and_hover_and_title_stay_text(open_page):
+    hover = pd.DataFrame({MARKUP: [f"{MARKUP} {row}" for row in range(120)], "source": GROUPS})
+    page = open_page(RESULT, coordinates=-FRAME.iloc[:, :2], hover=hover, title=MARKUP)
+    positions = locate_clusters(page, RESULT)
+    offsets = positions[0] - positions[1:]
+    assert offsets / offsets[0, 0] * 10 == pytest.approx(np.array([[10, -2], [4, -10]]), abs=0.3)
+    fields = hover_cluster(page, positions[1], 1)
+    row = int(fields["point"].split()[1])
+    assert next(iter(fields.items())) == (MARKUP, f"{MARKUP} {row}")
+
+    assert page.title() == page.locator("h1").text_content() == MARKUP
+    representative = RESULT.summary()["representative"][1]
+    assert page.locator("#largest .name").nth(1).text_content() == f"#1 b {MARKUP} {representative}"
+    assert page.locator("img").count() == 0
+    assert page.evaluate("window.injected") is None

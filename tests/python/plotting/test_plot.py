@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import gridscan
 from gridscan._plotting.colors import NOISE_COLOR, PALETTE
@@ -212,3 +213,42 @@ def test_colours_without_coordinates_differ_between_the_largest_clusters():
 
 def test_plot_eps_on_the_globe_has_metres_on_the_x_axis(ax, blobs):
     assert gridscan.plot_eps(blobs, metric="geo", ax=ax).get_xlabel().startswith("eps (m)")
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_coordinates_replace_the_axes(ax, blobs, form):
+    data = {"dense": blobs, "sparse": csr_array(blobs), "precomputed": squareform(pdist(blobs))}
+    metric = "precomputed" if form == "precomputed" else "euclidean"
+    result = gridscan.cluster(data[form], 0.5, metric=metric)
+    layout = pd.DataFrame(np.random.default_rng(1).random((300, 2)), columns=["u", "v"])
+    omitted_row = result.labels.argmin()
+    layout.iloc[omitted_row, 0] = np.nan
+    result.plot(ax, coordinates=layout, clusters=range(result.n_clusters))
+    is_noise = (result.labels == -1) & (np.arange(300) != omitted_row)
+    for kind, is_kind in {"core": result.is_core, "noise": is_noise}.items():
+        assert to_set(get_drawn_points(ax, kind)) == to_set(layout.to_numpy()[is_kind])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("u", "v")
+
+
+def test_coordinates_keep_the_colors_of_the_result(ax):
+    X = np.random.default_rng(0).random((40, 2))
+    result = gridscan.cluster(X, 1e-6, 1)
+    result.plot(ax, coordinates=np.c_[np.arange(40), np.zeros(40)])
+    for line in get_layers(ax, "core"):
+        colors = result.colours()[line.get_xdata().astype(int)]
+        assert to_set(colors / 255) == {line.get_color()}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"coordinates": np.zeros((2, 2))}, r"shape \(2, 2\), but must have 3 rows and 2 columns"),
+        ({"coordinates": np.zeros((3, 3))}, r"shape \(3, 3\)"),
+        ({"coordinates": [0, 1, 2]}, r"shape \(3, 1\)"),
+        ({"coordinates": [[0, 0], [np.inf, 0], [0, 0]]}, "in row 1, which is clustered"),
+        ({"coordinates": np.zeros((3, 2)), "columns": (0, 0)}, "columns and coordinates"),
+    ],
+)
+def test_invalid_coordinates_are_rejected(ax, options, message):
+    with pytest.raises(ValueError, match=message):
+        gridscan.cluster([0, 1, 9], 1, 2).plot(ax, **options)

@@ -8,7 +8,10 @@ import numpy as np
 
 
 def read_page_data(path):
-    """The page's JSON, with the points of all layers decoded to `rows`, `labels` and `points`."""
+    """The page's JSON, with the points of all layers decoded to `rows`, `labels` and `points`.
+
+    `hover` maps each column's name to its text by row.
+    """
     pattern = r'<script id="data" type="application/json">(.*?)</script>'
     data = json.loads(re.search(pattern, path.read_text(encoding="utf-8"))[1])
 
@@ -17,7 +20,12 @@ def read_page_data(path):
 
     layers = data["layers"]
     coordinates = zip(*(layer["coordinates"] for layer in layers), strict=True)
+    hover_rows = decode_arrays([data["hover"]["rows"]], "<u4").tolist()
     return data | {
+        "hover": {
+            name: dict(zip(hover_rows, texts, strict=True))
+            for name, texts in data["hover"]["fields"]
+        },
         "rows": decode_arrays((layer["rows"] for layer in layers), "<u4"),
         "labels": decode_arrays((layer["labels"] for layer in layers), "<i4"),
         "points": np.column_stack([decode_arrays(texts, "<f8") for texts in coordinates]),

@@ -21,7 +21,7 @@ from gridscan._validation.sparse import get_entry_rows
 from gridscan.compat.hdbscan._selection import select_clusters
 
 MINKOWSKI_NAMES = ("minkowski", "p")
-_METRIC_BY_ALIAS = {"p": "minkowski", "arccos": "cosine"}
+_METRIC_BY_ALIAS: dict[str, Any] = {"p": "minkowski", "arccos": "cosine"}
 
 
 def hdbscan(
