@@ -167,12 +167,16 @@ def test_failed_write_keeps_existing_page(path):
 
 
 @pytest.mark.parametrize("axis_count", [2, 3])
-@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed", "bits"])
 def test_page_draws_coordinates(path, form, axis_count):
-    X = {"dense": BLOBS, "sparse": csr_array(BLOBS), "precomputed": cdist(BLOBS, BLOBS)}[form]
-    metric = "precomputed" if form == "precomputed" else "euclidean"
+    X, metric = {
+        "dense": (BLOBS, "euclidean"),
+        "sparse": (csr_array(BLOBS), "euclidean"),
+        "precomputed": (cdist(BLOBS, BLOBS), "precomputed"),
+        "bits": (np.packbits(BLOBS > 4.5, axis=1), "bit_hamming"),
+    }[form]
     result = gridscan.cluster_hdbscan(X, 20, metric=metric)
-    layout = np.random.default_rng(1).random((100, axis_count))
+    layout = np.random.default_rng(1).random((100, axis_count)).astype(np.float16)
     data = write_page(path, result, coordinates=layout)
     assert sorted(data["rows"]) == list(range(100))
     np.testing.assert_array_equal(data["points"], layout[data["rows"]])

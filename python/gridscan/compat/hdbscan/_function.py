@@ -216,6 +216,7 @@ def _build_hierarchy(
         metric_params={key: value for key, value in metric_params.items() if key != "max_dist"},
         n_jobs=None if uses_all_cores else max_jobs,
         missing="noise" if allows_infinity else "raise",
+        copy=False,
     )
 
 
