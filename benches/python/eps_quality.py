@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
@@ -9,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import gridscan
-from shapes import HELD_OUT_FAMILIES, TUNING_FAMILIES, Family, draw_dataset
+from shapes import HELD_OUT_FAMILIES, TUNING_FAMILIES, Family, draw_dataset, draw_identities
 from tables import print_header, print_row
 from workloads import Points
 
@@ -61,15 +62,37 @@ def list_sklearn_datasets() -> Suite:
     yield "load_wine", [(scale(X), expected)]
 
 
+def list_identities() -> Suite:
+    for identity_count, max_size, singleton_count in (300, 8, 1000), (200, 2, 1000), (50, 4, 2000):
+        yield (
+            f"{identity_count} of up to {max_size} rows, {singleton_count} singletons",
+            [
+                draw_identities(identity_count, max_size, singleton_count, seed)
+                for seed in HELD_OUT_SEEDS[:4]
+            ],
+        )
+
+
+def list_labelled_sets(path: Path) -> Suite:
+    """The sets of an .npz file with the arrays NAME.points and NAME.labels."""
+    with np.load(path) as arrays:
+        for key in arrays:
+            if (name := key.removesuffix(".points")) != key:
+                yield name, [(arrays[key], arrays[f"{name}.labels"])]
+
+
 SUITES = {
     "held-out": list_shapes(HELD_OUT_FAMILIES, HELD_OUT_SEEDS),
     "tuning": list_shapes(TUNING_FAMILIES, TUNING_SEEDS),
     "sklearn": list_sklearn_datasets(),
+    "identities": list_identities(),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("suite", choices=SUITES)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("suite", nargs="?", choices=SUITES)
+    source.add_argument("--file", type=Path, help="an .npz file of NAME.points and NAME.labels")
     parser.add_argument("--min-samples", type=int, default=5)
 
 
@@ -79,7 +102,8 @@ def run_benchmark(arguments: argparse.Namespace) -> None:
 
     print_header(["family"], ["sets", "knee", "suggested", "best"])
     all_scores = []
-    for name, labelled_sets in SUITES[arguments.suite]:
+    suite = list_labelled_sets(arguments.file) if arguments.file else SUITES[arguments.suite]
+    for name, labelled_sets in suite:
         scores = [score_dataset(*dataset, arguments.min_samples) for dataset in labelled_sets]
         print_means(name, scores)
         all_scores += scores

@@ -1,7 +1,7 @@
 """Labelled shapes for judging a choice of eps.
 
 A family is a function that draws about `n` points and returns them as a list of clusters.
-`suggest_eps` is tuned on TUNING_FAMILIES alone. HELD_OUT_FAMILIES only measure it.
+`suggest_eps` is tuned on TUNING_FAMILIES. HELD_OUT_FAMILIES only measure it.
 """
 
 import zlib
@@ -34,6 +34,22 @@ def draw_dataset(family: Family, seed: int) -> tuple[Points, NDArray[np.int64]]:
         labels = np.append(labels, np.full(count, -1))
     order = rng.permutation(len(X))
     return X[order] * 10 ** rng.uniform(-3, 3), labels[order]
+
+
+def draw_identities(
+    identity_count: int, max_size: int, singleton_count: int, seed: int
+) -> tuple[Points, NDArray[np.int64]]:
+    """Unit vectors in 512 columns, like face embeddings: clusters of 2 to `max_size` rows.
+
+    The singletons are labelled -1.
+    """
+    rng = np.random.default_rng(seed)
+    sizes = [*rng.integers(2, max_size + 1, identity_count), *[1] * singleton_count]
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    centers = rng.normal(size=(len(sizes), 512))
+    X = rng.normal(centers[labels], rng.uniform(0.4, 0.9, (len(labels), 1)))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    return X, np.where(labels < identity_count, labels, -1)
 
 
 def _convert_polar(radius: Points | float, angle: Points) -> Points:

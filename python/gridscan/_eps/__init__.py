@@ -43,9 +43,9 @@ def suggest_eps(
     boxsize: BoxsizeLike | None = None,
     missing: MissingPolicy = "raise",
 ) -> float:
-    """Suggest the `eps` that best captures the clusters that are stable as `eps` changes.
+    """Suggest the `eps` at which DBSCAN agrees best with HDBSCAN.
 
-    It builds one hierarchy, and compares its cuts.
+    It builds one hierarchy, and compares its cuts with HDBSCAN's large and small clusters.
 
     Parameters
     ----------
@@ -129,4 +129,4 @@ def compute_suggestion(
             t"no eps gives a cluster: no row has {Argument('min_samples', settings.min_samples)} "
             t"neighbors: lower {Argument('min_samples')}, or " + remedy
         )
-    return choose_eps(HierarchyCuts(hierarchy, dataset.attributes, settings))
+    return choose_eps(HierarchyCuts(hierarchy, dataset.attributes, settings.n_jobs))

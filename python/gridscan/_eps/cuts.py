@@ -1,7 +1,4 @@
-"""Partitions of the hierarchy, each reduced to the size of every tracked row's cluster.
-
-The clusters that hold a row are nested, so the ratio of two such sizes is their Jaccard index.
-"""
+"""Partitions of the hierarchy, each reduced to the cluster sizes of a fixed sample of rows."""
 
 import math
 
@@ -9,110 +6,85 @@ import numpy as np
 
 from gridscan import _native
 from gridscan._sampling import sample_rows
-from gridscan._types import Floats, Indices, Labels, Mask
+from gridscan._types import Floats, Labels
 from gridscan._validation.attributes import Attributes
-from gridscan._validation.parameters import Settings
 from gridscan._validation.selection import Selection
 
-_MAX_TRACKED_ROWS = 4096
+_MAX_SAMPLE_ROWS = 4096
 _LARGE_DUPLICATE_SET_FRACTION = 1 / 30  # of its group's weight
-_MIN_LEAF_ROWS = 5
 
 
 class HierarchyCuts:
-    """Tracks a fixed sample of rows through cuts of one hierarchy.
+    """Measures the clusters of a sample of rows, in cuts and in HDBSCAN's selections.
 
-    A large set of duplicates is a cluster at every `eps` and has no scale, so it is not tracked.
+    Weights and duplicates act through the hierarchy's levels alone. In a cluster's size, a row of
+    positive weight counts once, and so does a set of duplicates that is a cluster at every `eps`.
 
     Attributes
     ----------
-    weights, scales : arrays with one value per tracked row
-        The scale is the least positive `eps` at which the row's cluster appears or grows, if any.
-    neighbor_count : float
-        The number of rows of mean weight that make a core.
-    large_duplicate_fraction : float
-        The fraction of the rows that are in large sets of duplicates.
+    row_levels : array with one value per row
+        The least positive `eps` at which the row's cluster appears or grows.
+    sample : array of row indices
+    group_sizes : array with one value per row of `sample`
+    is_mostly_duplicates : bool
+        Whether nine tenths of the total weight are in large sets of duplicates.
     """
 
     def __init__(
-        self, hierarchy: _native.Hierarchy, attributes: Attributes, settings: Settings
+        self, hierarchy: _native.Hierarchy, attributes: Attributes, n_jobs: int | None
     ) -> None:
-        self.hierarchy, self._n_jobs = hierarchy, settings.n_jobs
-        scales = hierarchy.get_core_distances()
-        self.row_count, is_counted = len(scales), np.isfinite(scales)
-        self._row_weights = self._groups = None
-        if attributes.weights is not None:
-            self._row_weights = np.where(is_counted, attributes.weights, 0)
-            is_counted &= self._row_weights > 0
-        if attributes.groups is not None:
-            self._groups = np.where(is_counted, attributes.groups.ids, 0)
-        weights = np.ones(len(scales)) if self._row_weights is None else self._row_weights
-        group_weights = self._sum_by_group(is_counted * weights, np.arange(len(scales)))
+        self.hierarchy, self._n_jobs = hierarchy, n_jobs
+        self.row_levels = core_distances = hierarchy.get_core_distances()
+        can_be_core = np.isfinite(core_distances)
+        weights = np.where(can_be_core, 1 if attributes.weights is None else attributes.weights, 0)
+        group_ids = can_be_core * (0 if attributes.groups is None else attributes.groups.ids)
+        is_counted, self.is_mostly_duplicates = weights > 0, False
 
-        duplicate_weights, is_tracked = weights, is_counted
-        if (is_duplicate := scales == 0).any():
-            labels = hierarchy.extract_dbscan(math.ulp(0), self._n_jobs)[0]
-            scales = np.where(is_duplicate, self._find_merge_levels(labels)[labels], scales)
-            duplicate_weights = np.where(is_duplicate, self._sum_by_label(labels)[labels], weights)
-            limit = (group_weights * _LARGE_DUPLICATE_SET_FRACTION).clip(2 * settings.min_samples)
-            is_tracked = is_counted & ~(is_duplicate & (duplicate_weights >= limit))
-        self.large_duplicate_fraction = 1 - int(is_tracked.sum()) / max(int(is_counted.sum()), 1)
+        if (is_duplicate := core_distances == 0).any():
+            labels = hierarchy.extract_dbscan(math.ulp(0), n_jobs)[0]
+            merge_levels = _find_merge_levels(hierarchy, labels)
+            self.row_levels = np.where(is_duplicate, merge_levels[labels], core_distances)
+            min_weights = np.bincount(group_ids, weights) * _LARGE_DUPLICATE_SET_FRACTION
+            set_weights = np.bincount(labels + 1, weights)[labels + 1]
+            is_large = is_duplicate & (set_weights >= min_weights[group_ids])
+            self.is_mostly_duplicates = bool(weights[is_large].sum() >= 0.9 * weights.sum())
+            # Clusters are numbered by their first row, so the running maximum rises at that row.
+            is_first = np.diff(np.maximum.accumulate(labels), prepend=-1) > 0
+            is_counted = np.where(is_duplicate, is_first, is_counted)
 
-        self._rows = rows = sample_rows(np.flatnonzero(is_tracked), _MAX_TRACKED_ROWS)
-        self.weights, self.scales = weights[rows], scales[rows][np.isfinite(scales[rows])]
-        self.neighbor_count = settings.min_samples / self.weights.mean() if len(rows) else 0
-        self._duplicate_weights, self._group_weights = duplicate_weights[rows], group_weights[rows]
-        self._group_row_counts = self._sum_by_group(is_tracked, rows)
+        is_all_counted = np.array_equal(is_counted, can_be_core)
+        self._counts = None if is_all_counted else is_counted.astype(np.float64)
+        if attributes.weights is not None or not is_all_counted:
+            native_attributes = attributes._replace(weights=self._counts).to_native()
+            self.hierarchy = _native.Hierarchy(
+                core_distances, *hierarchy.get_edges(), native_attributes, n_jobs
+            )
+        rows = np.flatnonzero(is_counted & np.isfinite(self.row_levels))
+        self.sample = sample_rows(rows, _MAX_SAMPLE_ROWS)
+        self.group_sizes = np.bincount(group_ids, is_counted)[group_ids[self.sample]]
 
-    def measure_cuts(self, candidates: Floats) -> tuple[Floats, Floats]:
-        """Each tracked row's cluster as a fraction of its group, and of the group's cores.
+    def measure_cut(self, eps: float) -> Floats:
+        """`measure_clusters` for the cores' clusters at `eps`."""
+        return self.measure_clusters(self.hierarchy.extract_dbscan(eps, self._n_jobs)[0])
 
-        Both are indexed by (candidate for `eps`, tracked row).
-        """
-        weights, totals = np.empty((2, len(candidates), len(self._rows)))
-        for index, eps in enumerate(candidates.tolist()):
-            labels, is_core, _ = self.hierarchy.extract_dbscan(eps, self._n_jobs)
-            weights[index] = self._get_cluster_weights(labels)
-            core_weights = is_core if self._row_weights is None else is_core * self._row_weights
-            totals[index] = self._sum_by_group(core_weights, self._rows)
-        # In place: a new matrix costs more in page faults than the arithmetic does.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            dominance = np.divide(weights, totals, out=totals)
-        np.copyto(dominance, 1, where=(weights == 0) | (dominance > 1))
-        return np.divide(weights, self._group_weights, out=weights), dominance
+    def measure_clusters(self, labels: Labels) -> Floats:
+        """For each row of `sample`, the other rows of its cluster as a fraction of its group."""
+        sizes = np.bincount(labels + 1, self._counts)
+        sizes[0] = 1  # a noise row is a singleton
+        fractions: Floats = (sizes[labels[self.sample] + 1] - 1) / self.group_sizes
+        return fractions
 
-    def measure_leaves(self, exponent: float) -> Floats:
-        """Each tracked row's HDBSCAN leaf as a fraction of its group.
+    def select_clusters(self, selection: Selection) -> tuple[Labels, Floats, Floats]:
+        """HDBSCAN's labels and probabilities, and the `eps` at which each cluster merges."""
+        labels, probabilities, _, levels, _ = self.hierarchy.extract_hdbscan(
+            selection, self._n_jobs
+        )
+        return labels, probabilities, levels
 
-        The `min_cluster_size` is the row count of a typical group to the power `exponent`.
-        """
-        row_count = max(_MIN_LEAF_ROWS, int(np.median(self._group_row_counts) ** exponent))
-        min_cluster_size = int(np.clip(row_count * self.weights.mean(), 1, 2**53))
-        labels = self.hierarchy.extract_hdbscan(Selection(min_cluster_size, "leaf"), self._n_jobs)[
-            0
-        ]
-        return self._get_cluster_weights(labels) / self._group_weights
 
-    def _get_cluster_weights(self, labels: Labels) -> Floats:
-        """For each tracked row; 0 if it is noise, or its cluster is only itself and duplicates."""
-        weights = self._sum_by_label(labels)[labels[self._rows]]
-        return np.where(weights > self._duplicate_weights, weights, 0.0)
-
-    def _sum_by_label(self, labels: Labels) -> Floats:
-        """The weight of each cluster, then 0 for noise."""
-        sums = np.bincount(labels + 1, self._row_weights)
-        return np.concatenate((sums[1:], [0.0]))
-
-    def _sum_by_group(self, values: Floats | Mask, rows: Indices) -> Floats:
-        """For each of `rows`, the sum of `values` over its group."""
-        if self._groups is None:
-            total = np.count_nonzero(values) if values.dtype == bool else values.sum()
-            return np.full(len(rows), total, np.float64)
-        return np.bincount(self._groups, values)[self._groups[rows]].astype(np.float64)
-
-    def _find_merge_levels(self, labels: Labels) -> Floats:
-        """The least positive level of an edge at each label's rows. The last entry is for noise."""
-        edge_rows, levels = self.hierarchy.get_edges()
-        merge_levels = np.full(labels.max() + 2, np.inf)
-        np.minimum.at(merge_levels, labels[edge_rows], np.where(levels, levels, np.inf).repeat(2))
-        return merge_levels
+def _find_merge_levels(hierarchy: _native.Hierarchy, labels: Labels) -> Floats:
+    """The least positive level of an edge at each label's rows. The last entry is for noise."""
+    edge_rows, levels = hierarchy.get_edges()
+    merge_levels = np.full(labels.max() + 2, np.inf)
+    np.minimum.at(merge_levels, labels[edge_rows], np.where(levels, levels, np.inf).repeat(2))
+    return merge_levels

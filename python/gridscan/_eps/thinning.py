@@ -59,4 +59,4 @@ def try_thinning(dataset: Dataset, settings: Settings) -> tuple[HierarchyCuts, f
     hierarchy = _native.Hierarchy(
         core_distances[rows], new_indices[edge_rows], levels, sampled.to_native(), settings.n_jobs
     )
-    return HierarchyCuts(hierarchy, sampled, settings), float(np.median(ratios))
+    return HierarchyCuts(hierarchy, sampled, settings.n_jobs), float(np.median(ratios))

@@ -9,7 +9,12 @@ from sklearn.preprocessing import scale as scale_columns
 
 import gridscan
 from gridscan import suggest_eps
-from shapes import HELD_OUT_FAMILIES, draw_dataset
+from gridscan._dataset import convert_to_dataset
+from gridscan._eps.cuts import HierarchyCuts
+from gridscan._eps.scoring import _compute_rand_indices
+from gridscan._validation.parameters import validate_settings
+from gridscan._validation.selection import Selection
+from shapes import HELD_OUT_FAMILIES, draw_dataset, draw_identities
 
 
 def generate_blobs(size=150, columns=2, seed=0):
@@ -216,3 +221,73 @@ def test_recovers_large_and_small_clusters_of_input_that_may_be_thinned(side):
     true_labels = np.arange(420_000) % side**2
     X = np.random.default_rng(0).normal(np.transpose(divmod(true_labels, side)) * 12.0)
     assert_recovers(true_labels, X)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.parametrize(
+    ("identity_count", "max_size", "singleton_count"),
+    [(150, 8, 500), (150, 2, 500), (30, 4, 1000), (200, 4, 0)],
+)
+def test_recovers_small_identities_among_singletons(
+    identity_count, max_size, singleton_count, metric
+):
+    X, true_labels = draw_identities(identity_count, max_size, singleton_count, seed=0)
+    assert_recovers(true_labels, X, 2, metric=metric)
+
+
+@pytest.mark.parametrize("large_size", [200, 800])
+def test_recovers_small_identities_beside_one_large_identity(large_size):
+    X, true_labels = draw_identities(100, 4, 400, seed=0)
+    rng = np.random.default_rng(1)
+    large = rng.normal(rng.normal(size=512), 0.6, (large_size, 512))
+    assert_recovers([*true_labels, *[100] * large_size], np.vstack([X, large]), 2, metric="cosine")
+
+
+def test_exact_duplicates_among_singletons_are_not_merged():
+    rows = np.append(np.arange(100).repeat(3), np.arange(100, 600))
+    X = np.random.default_rng(0).normal(size=(600, 512))[rows]
+    assert cluster_at_suggested_eps(X, 2).tolist() == np.where(rows < 100, rows, -1).tolist()
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_rounded_unimodal_data_is_one_cluster(step):
+    X = np.round(np.random.default_rng(0).normal(0, 8, (10_000, 2))) * step
+    labels = cluster_at_suggested_eps(X)
+    assert np.mean(labels == np.bincount(labels + 1).argmax() - 1) > 0.9
+
+
+def test_recovers_clusters_smaller_than_square_root_of_row_count():
+    true_labels = np.arange(400).repeat(10)
+    X = np.random.default_rng(0).normal(np.transpose(divmod(true_labels, 20)) * 12.0)
+    assert_recovers(true_labels, X)
+
+
+def test_rand_index_of_cluster_sizes_matches_scikit_learn():
+    X, _ = generate_blobs()
+    unset = ("p", "metric_params", "sample_weight", "groups", "time", "eps_time", "boxsize")
+    dataset = convert_to_dataset(
+        X, metric="euclidean", missing="raise", n_jobs=1, **dict.fromkeys(unset)
+    )
+    hierarchy = dataset.build_hierarchy(validate_settings(np.inf, 5, "auto", "noise", 1))
+    cuts = HierarchyCuts(hierarchy, dataset.attributes, n_jobs=1)
+    reference = cuts.select_clusters(Selection(10, "leaf"))[0]
+
+    def split_noise(labels):
+        return np.where(labels < 0, -1 - np.arange(len(labels)), labels)
+
+    for eps in 0.3, 0.5, 1, 5:
+        labels = gridscan.cluster(X, eps, border="noise").labels
+        expected = adjusted_rand_score(split_noise(reference), split_noise(labels))
+        sizes = cuts.measure_cut(eps)[None]
+        # The fractions have a denominator of n, and scikit-learn's of n - 1.
+        assert _compute_rand_indices(sizes, cuts.measure_clusters(reference)) == pytest.approx(
+            [expected], abs=1e-3
+        )
+
+
+def test_rows_with_missing_weight_are_ignored():
+    X, _ = generate_blobs()
+    weights = np.repeat([1, np.nan], len(X))
+    assert suggest_eps(np.vstack([X, X + 6]), sample_weight=weights, missing="noise") == (
+        suggest_eps(X)
+    )
