@@ -51,12 +51,10 @@ def _find_best_cut(cuts: HierarchyCuts, levels: Floats) -> tuple[float, float]:
     A reference's support is about the range of log `eps` over which the cuts reproduce it.
     """
     group_size = max(int(np.median(cuts.group_sizes)), 6)  # so that both sizes below are 2 or more
-    large_labels, probabilities, large_levels = cuts.select_clusters(
-        Selection(math.isqrt(group_size))
-    )
+    min_size, max_size = math.isqrt(group_size), group_size // 3
+    large_labels, probabilities, large_levels = cuts.select_clusters(Selection(min_size))
     large_labels[probabilities < _MIN_PROBABILITY] = -1
     # Without a maximum, any pair of outliers would make all other rows one cluster.
-    max_size = group_size // 3
     small_labels, _, small_levels = cuts.select_clusters(Selection(2, max_cluster_size=max_size))
     small_labels = _drop_transient_rows(small_labels, small_levels, cuts.row_levels)
     max_eps = max(large_levels.max(initial=0), small_levels.max(initial=0))
@@ -64,14 +62,11 @@ def _find_best_cut(cuts: HierarchyCuts, levels: Floats) -> tuple[float, float]:
     candidates = _list_candidates(levels, max_eps, candidate_count)
 
     sizes = np.array([cuts.measure_cut(eps) for eps in candidates.tolist()])
+    large_agreement = _compute_rand_indices(sizes, cuts.measure_clusters(large_labels))
     # A cluster above the maximum counts as noise, or its pairs would outnumber all the others.
-    small_sizes = np.where(sizes < max_size / group_size, sizes, 0)
-    agreements = np.array(
-        [
-            _compute_rand_indices(sizes, cuts.measure_clusters(large_labels)),
-            _compute_rand_indices(small_sizes, cuts.measure_clusters(small_labels)),
-        ]
-    )
+    sizes[sizes >= max_size / group_size] = 0
+    small_agreement = _compute_rand_indices(sizes, cuts.measure_clusters(small_labels))
+    agreements = np.array([large_agreement, small_agreement])
     discounts = np.array([1, _SMALL_CLUSTER_DISCOUNT])
     # The cube suppresses partial agreement, which chance fragments have over a wide range.
     supports = discounts * np.trapezoid(agreements**3, np.log(candidates))
