@@ -6,7 +6,7 @@ use super::{NearestRows, check_arguments};
 use crate::data::attributes::RowAttributes;
 use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, MAX_QUERY_ROWS, SpatialIndex};
-use crate::metric::distance::ExactDistance;
+use crate::metric::distance::{ExactDistance, ZERO_ROW_REDUCED_DISTANCE};
 use crate::metric::embedding::EmbeddedPoints;
 use crate::metric::predicate::NeighborPredicate;
 use crate::runtime::progress::ProgressShare;
@@ -96,6 +96,7 @@ fn search_batches(
             distance_bits: AtomicU64::from_mut_slice(distance_bits),
         };
         let progress = ProgressShare::WHOLE_JOB.scale(rows.len() as f64 / queries.rows() as f64);
+        criterion.match_zero_rows();
         find_best_matches(&search, &criterion, progress);
     }
 }
@@ -107,12 +108,37 @@ struct LeastDistance<'a> {
     distance_bits: &'a [AtomicU64],
 }
 
+impl LeastDistance<'_> {
+    /// Whether `query` is a zero row under cosine that ties with every row of its group.
+    fn ties_with_group(&self, query: usize) -> bool {
+        let queries = self.search.queries;
+        queries.times.is_none() && queries.embedded.is_zero_row(queries.layout.rows[query] as usize)
+    }
+
+    /// Match each such query with the first row of its group. A search would visit all the ties.
+    fn match_zero_rows(&self) {
+        let (queries, references) = (self.search.layout(), &self.search.references.layout);
+        if !self.search.queries.embedded.has_zero_rows() {
+            return;
+        }
+        for (group_index, group) in queries.groups.iter().enumerate() {
+            let first_reference = self.search.find_reference_group(group_index).and_then(|index| {
+                let members = references.span(references.groups[index].tiles.clone());
+                members.min_by_key(|&reference| references.rows[reference])
+            });
+            let Some(reference) = first_reference else { continue };
+            (queries.span(group.tiles.clone()).filter(|&query| self.ties_with_group(query)))
+                .for_each(|query| self.accept(query, reference, ZERO_ROW_REDUCED_DISTANCE));
+        }
+    }
+}
+
 impl MatchCriterion for LeastDistance<'_> {
     /// The bits of the distance, and the reference row.
     type Key = (u64, u32);
 
-    fn get_initial_threshold(&self, _query: usize) -> f64 {
-        self.search.threshold
+    fn get_initial_threshold(&self, query: usize) -> f64 {
+        if self.ties_with_group(query) { -1.0 } else { self.search.threshold }
     }
 
     fn get_threshold(&self, _query: usize, _reference: usize, max_distance: f64) -> Option<f64> {

@@ -63,6 +63,17 @@ def test_dense_rows_match_reference(metric, seed):
     assert_random_options_match_reference(rng, X, R, D, **options)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("width", [3, 16, 100])
+def test_zero_rows_under_cosine_are_at_distance_1_from_every_row(width, seed):
+    rng = np.random.default_rng([width, seed])
+    X, R = draw_rows(rng, rng.normal(size=(300, width)) * (rng.random((300, 1)) < 0.7))
+    D = reference.compute_distances(X, R, "cosine")
+    insert_missing_rows(rng, X, R, D)
+    R[0] = D[:, 0] = np.nan
+    assert_random_options_match_reference(rng, X, R, D, metric="cosine", missing="noise")
+
+
 @pytest.mark.parametrize("width", [2, 16, 100])
 @pytest.mark.parametrize("scale", [1e-30, 1e3, 1e7, 1e17, 1e40])
 def test_queries_at_another_scale_than_the_reference_match(width, scale):
