@@ -1,19 +1,17 @@
 //! One thread's copy of a block of points, with their current thresholds and components.
 
 use bytemuck::Zeroable;
-use fearless_simd::{f32x16, i32x16, prelude::*, u8x64, u32x16};
+use fearless_simd::{f32x16, prelude::*, u32x16};
 
-use super::byte_product::deinterleave_lanes;
-use super::prefix_filter::{LaneValues, TilePrefixes, compute_limits};
+use super::byte_product::arrange_references;
+use super::prefix_filter::{PrefixLimits, compute_limits};
 use super::schedule::MIXED_COMPONENTS;
 use super::visitor::{PairVisitor, Role};
 use crate::index::points::IndexedPoints;
-use crate::index::storage::prefixes::{
-    COLUMNS_PER_WORD, OPERAND_OFFSET, PrefixEncoder, TileHeader,
-};
+use crate::index::storage::prefixes::{PrefixEncoder, PrefixTerms, TileHeader};
 use crate::index::storage::projected_box::{BoxLanes, ProjectedBox};
 use crate::index::storage::quantized::{CodeVector, Words};
-use crate::runtime::buffer;
+use crate::runtime::{buffer, simd::vectorized};
 use crate::search::Search;
 use crate::search::thresholds::FilterThresholds;
 use crate::util::mask::{LANES, LaneMask};
@@ -29,8 +27,8 @@ pub struct Tile {
     /// quantized ones, and between prefixes before their rounding. Negative if none does.
     pub lengths: [f32; LANES],
     radii: [f32; LANES],
-    /// The limits at the block's checkpoint.
-    pub limits: LaneValues,
+    /// The limits at the block's checkpoint. Only those of references are kept current.
+    pub limits: PrefixLimits,
     pub lanes: LaneMask,
     pub zero_lanes: LaneMask,
     /// The points that were visited since their thresholds and components were read.
@@ -53,9 +51,9 @@ pub struct Block<'a> {
     /// The checkpoint at which prefixes are usually compared.
     pub checkpoint: usize,
     groups: Vec<TileGroup>,
-    /// Tile after tile, as the operand of the block's role.
+    /// Tile after tile. Those of references are arranged for the product.
     words: Vec<Words>,
-    terms: Vec<LaneValues>,
+    terms: Vec<PrefixTerms>,
     visitor: &'a dyn PairVisitor,
     encoder: &'a PrefixEncoder,
     filter: FilterThresholds,
@@ -93,21 +91,11 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// The words and the terms from the start of `tile` on.
     #[inline(always)]
-    pub fn get_prefixes<'b>(
-        &'b self,
-        tile: usize,
-        checkpoint: usize,
-        limits: &'b LaneValues,
-    ) -> TilePrefixes<'b> {
+    pub fn get_prefixes(&self, tile: usize) -> (&[Words], &[PrefixTerms]) {
         let plan = &self.encoder.plan;
-        let (first, words_per_step) = (tile * plan.checkpoint_count, plan.step / COLUMNS_PER_WORD);
-        TilePrefixes {
-            words: &self.words[first * words_per_step..(first + checkpoint + 1) * words_per_step],
-            terms: &self.terms[first..=first + checkpoint],
-            step: plan.step,
-            limits,
-        }
+        (&self.words[tile * plan.word_count()..], &self.terms[tile * plan.checkpoint_count..])
     }
 
     /// The whole row of a point.
@@ -117,17 +105,19 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    pub fn compute_limits<S: Simd>(&self, simd: S, tile: usize, checkpoint: usize) -> LaneValues {
+    pub fn compute_limits<S: Simd>(&self, simd: S, tile: usize, checkpoint: usize) -> PrefixLimits {
         let radii = f32x16::load_array_ref(simd, &self.tiles[tile].radii)
             + self.rounding_errors[checkpoint];
-        compute_limits(radii, (checkpoint + 1) * self.encoder.plan.step, self.role)
+        compute_limits(radii, (checkpoint + 1) * self.encoder.plan.step)
     }
 
-    #[inline(always)]
-    pub fn set_checkpoint<S: Simd>(&mut self, simd: S, checkpoint: usize) {
-        self.checkpoint = checkpoint;
-        for tile in 0..self.tiles.len() {
-            self.tiles[tile].limits = self.compute_limits(simd, tile, checkpoint);
+    pub fn set_checkpoint(&mut self, checkpoint: usize) {
+        if std::mem::replace(&mut self.checkpoint, checkpoint) != checkpoint
+            && self.role == Role::Reference
+        {
+            vectorized!(simd => for tile in 0..self.tiles.len() {
+                self.tiles[tile].limits = self.compute_limits(simd, tile, checkpoint);
+            });
         }
     }
 
@@ -187,13 +177,9 @@ impl<'a> Block<'a> {
     fn copy_prefixes<S: Simd>(&mut self, simd: S, index: usize) {
         let (plan, stored, tile) =
             (&self.encoder.plan, &self.indexed.prefixes, &mut self.tiles[index]);
-        let (word_count, term_count, role) = (plan.word_count(), plan.checkpoint_count, self.role);
+        let (word_count, term_count) = (plan.word_count(), plan.checkpoint_count);
         let words = &mut self.words[index * word_count..][..word_count];
         let terms = &mut self.terms[index * term_count..][..term_count];
-        let get_terms = |source: usize, checkpoint: usize| {
-            let terms = &stored.terms[source * term_count + checkpoint];
-            if role == Role::Query { &terms.half_norms } else { &terms.offset_half_norms }
-        };
         let first = tile.points[0] as usize;
         if first.is_multiple_of(LANES)
             && tile.points[LANES - 1] as usize == first + LANES - 1
@@ -201,9 +187,7 @@ impl<'a> Block<'a> {
         {
             tile.header = stored.headers[first / LANES];
             words.copy_from_slice(&stored.words[first / LANES * word_count..][..word_count]);
-            for (checkpoint, out) in terms.iter_mut().enumerate() {
-                *out = LaneValues::new(simd, get_terms(first / LANES, checkpoint), role);
-            }
+            terms.copy_from_slice(&stored.terms[first / LANES * term_count..][..term_count]);
         } else {
             let sources = tile.points.map(|point| (point as usize / LANES, point as usize % LANES));
             tile.header.bounds = ProjectedBox::EMPTY;
@@ -216,20 +200,15 @@ impl<'a> Block<'a> {
                 for (out, from) in words.iter_mut().zip(&stored.words[source * word_count..]) {
                     out.0[lane] = from.0[slot];
                 }
-            }
-            for (checkpoint, out) in terms.iter_mut().enumerate() {
-                *out = LaneValues::new(
-                    simd,
-                    &sources.map(|(source, slot)| get_terms(source, checkpoint)[slot]),
-                    role,
-                );
+                for (out, from) in terms.iter_mut().zip(&stored.terms[source * term_count..]) {
+                    out.half_norms[lane] = from.half_norms[slot];
+                    out.offset_half_norms[lane] = from.offset_half_norms[slot];
+                }
             }
         }
-        if role == Role::Query {
+        if self.role == Role::Reference {
             for word in words {
-                let codes =
-                    i32x16::load_array_ref(simd, &word.0).bitcast::<u8x64<S>>() + OPERAND_OFFSET;
-                word.0 = deinterleave_lanes(codes.bitcast()).to_array();
+                arrange_references(simd, word);
             }
         }
     }

@@ -1,75 +1,122 @@
-//! The one step of the prefix filter that differs between instruction sets: the dot products of one
-//! point with sixteen, modulo 2^16, over one word of four codes.
+//! The one step of the prefix filter that differs between instruction sets: the dot products of 16
+//! queries with two references, modulo 2^16, over one word of four codes.
+//!
+//! AVX2 sums only two codes at once, into 16 bits. So it takes half a word at a time, with the two
+//! references side by side in each lane. The others sum a whole word into 32 bits for each reference.
 
-use fearless_simd::{i32x16, prelude::*, u16x16, u32x8};
+use bytemuck::Zeroable;
+use fearless_simd::{i32x16, prelude::*, u8x64, u16x32, u32x16};
 
 use crate::index::storage::prefixes::OPERAND_OFFSET;
+use crate::index::storage::quantized::Words;
+use crate::util::mask::LANES;
 
-/// Put the even lanes before the odd ones, as [`ByteProducts::accumulate`] takes them. Its results
-/// then come in order without a shuffle between lanes.
 #[inline(always)]
-pub fn deinterleave_lanes<S: Simd>(vector: i32x16<S>) -> i32x16<S> {
-    let (low, high) = vector.split();
-    let (even, odd) = low.deinterleave(high);
-    even.combine(odd)
+fn sums_half_words<S: Simd>(simd: S) -> bool {
+    let _ = simd;
+    cfg_select! {
+        target_arch = "x86_64" => simd.level().as_avx2().is_some() && simd.level().as_avx512().is_none(),
+        _ => false,
+    }
 }
 
-/// Running dot products. AVX2 keeps two 16-bit sums in each lane, which saves widening them.
+/// The number of [`ByteProducts`] that fit in registers, which hides the multiplications' latency.
+#[inline(always)]
+pub fn get_batch_len<S: Simd>(simd: S) -> usize {
+    if sums_half_words(simd) {
+        4
+    } else if S::i32s::LEN == LANES {
+        8
+    } else {
+        1
+    }
+}
+
+/// One word of 16 queries, with [`OPERAND_OFFSET`] added to each code.
+#[derive(Clone, Copy, Zeroable)]
+pub struct QueryWords([Words; 2]);
+
+impl QueryWords {
+    #[inline(always)]
+    pub fn new<S: Simd>(simd: S, words: &Words) -> Self {
+        let codes = i32x16::load_array_ref(simd, &words.0).bitcast::<u8x64<S>>() + OPERAND_OFFSET;
+        let words = codes.bitcast::<u32x16<S>>();
+        let (low, high) = (words & 0xFFFF, words >> 16);
+        let (first, second) = if sums_half_words(simd) {
+            (low | low << 16, high | high << 16)
+        } else {
+            (words, words)
+        };
+        Self(bytemuck::cast([first.to_array(), second.to_array()]))
+    }
+}
+
+/// Rearrange one word of 16 references for [`ByteProducts::accumulate`].
+#[inline(always)]
+pub fn arrange_references<S: Simd>(simd: S, words: &mut Words) {
+    if sums_half_words(simd) {
+        for halves in bytemuck::cast_mut::<_, [[u16; 4]; LANES / 2]>(words) {
+            *halves = [halves[0], halves[2], halves[1], halves[3]];
+        }
+    }
+}
+
+/// Running dot products.
 #[derive(Clone, Copy)]
-pub struct ByteProducts<S: Simd>(i32x16<S>);
+pub struct ByteProducts<S: Simd>([i32x16<S>; 2]);
 
 impl<S: Simd> ByteProducts<S> {
+    /// `initial_values` are arranged as [`Self::finish`] returns them.
     #[inline(always)]
-    pub fn new(initial_values: u16x16<S>) -> Self {
-        let pairs = initial_values.bitcast::<u32x8<S>>();
-        Self((pairs & 0xFFFF).combine(pairs >> 16).bitcast())
+    pub fn new(initial_values: u16x32<S>) -> Self {
+        let values = initial_values.bitcast::<i32x16<S>>();
+        Self([values, values >> 16])
     }
 
-    /// Add the products of the signed codes of `word` with those of each lane of `vector`, each of
-    /// which has [`OPERAND_OFFSET`] added.
     #[inline(always)]
-    pub fn accumulate(self, vector: i32x16<S>, word: i32) -> Self {
-        let (simd, mut sums) = (vector.simd, self.0);
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx512) = simd.level().as_avx512() {
-            let sums = x86::accumulate_vnni(avx512, sums.into(), vector.into(), word);
-            return Self(sums.simd_into(simd));
-        } else if let Some(avx2) = simd.level().as_avx2() {
-            let ((low, high), (low_vector, high_vector)) = (sums.split(), vector.split());
-            let low = x86::accumulate_avx2(avx2, low.into(), low_vector.into(), word);
-            let high = x86::accumulate_avx2(avx2, high.into(), high_vector.into(), word);
-            return Self(simd.combine_i32x8(low.simd_into(simd), high.simd_into(simd)));
-        }
-        #[cfg(target_arch = "aarch64")]
-        if let Some(dot_product) = arm::DotProduct::detect() {
-            let (mut sums, vector) = (sums.to_array(), vector.to_array());
-            for (sums, vector) in sums.as_chunks_mut().0.iter_mut().zip(vector.as_chunks().0) {
-                *sums = dot_product.accumulate(*sums, *vector, word);
-            }
-            return Self(sums.simd_into(simd));
-        }
-        for shift in [0, 8, 16, 24] {
-            let codes = if OPERAND_OFFSET == 0 {
-                vector << shift >> 24
-            } else {
-                vector << shift >> 24 & 0xFF
-            };
-            sums += codes * i32x16::splat(simd, word << shift >> 24);
+    pub fn accumulate(self, simd: S, queries: &QueryWords, references: [i32; 2]) -> Self {
+        let mut sums = self.0;
+        for i in 0..2 {
+            let (sum, operand) = if sums_half_words(simd) { (0, i) } else { (i, 0) };
+            let vector = i32x16::load_array_ref(simd, &queries.0[operand].0);
+            sums[sum] = multiply_add(simd, sums[sum], vector, references[i]);
         }
         Self(sums)
     }
 
+    /// For each query, its product with the first reference and then with the second.
     #[inline(always)]
-    pub fn finish(self) -> u16x16<S> {
-        let simd = self.0.simd;
-        let (low, high) = self.0.split();
-        #[cfg(target_arch = "x86_64")]
-        if let (Some(avx2), None) = (simd.level().as_avx2(), simd.level().as_avx512()) {
-            return x86::add_halves(avx2, low.into(), high.into()).simd_into(simd);
-        }
-        let _ = simd;
-        (low & 0xFFFF | high << 16).bitcast()
+    pub fn finish(self, simd: S) -> u16x32<S> {
+        let [first, second] = self.0;
+        (if sums_half_words(simd) { first } else { first & 0xFFFF | second << 16 }).bitcast()
     }
+}
+
+#[inline(always)]
+fn multiply_add<S: Simd>(simd: S, mut sums: i32x16<S>, vector: i32x16<S>, word: i32) -> i32x16<S> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        return x86::accumulate_vnni(avx512, sums.into(), vector.into(), word).simd_into(simd);
+    } else if let Some(avx2) = simd.level().as_avx2() {
+        let ((low, high), (low_vector, high_vector)) = (sums.split(), vector.split());
+        let low = x86::accumulate_avx2(avx2, low.into(), low_vector.into(), word);
+        let high = x86::accumulate_avx2(avx2, high.into(), high_vector.into(), word);
+        return simd.combine_i32x8(low.simd_into(simd), high.simd_into(simd));
+    }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(dot_product) = arm::DotProduct::detect() {
+        let (mut sums, vector) = (sums.to_array(), vector.to_array());
+        for (sums, vector) in sums.as_chunks_mut().0.iter_mut().zip(vector.as_chunks().0) {
+            *sums = dot_product.accumulate(*sums, *vector, word);
+        }
+        return sums.simd_into(simd);
+    }
+    for shift in [0, 8, 16, 24] {
+        let signed = vector << shift >> 24;
+        let codes = if OPERAND_OFFSET == 0 { signed } else { signed & 0xFF };
+        sums += codes * i32x16::splat(simd, word << shift >> 24);
+    }
+    sums
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -93,16 +140,6 @@ mod x86 {
         #[inline(always)]
         pub fn accumulate_avx2(avx2: Avx2, sums: __m256i, vector: __m256i, word: i32) -> __m256i {
             _mm256_add_epi16(sums, _mm256_maddubs_epi16(vector, _mm256_set1_epi32(word)))
-        }
-    );
-
-    fearless_simd::kernel!(
-        /// The sums of the halves of the 32-bit lanes of `even` and `odd`, in alternation.
-        #[inline(always)]
-        pub fn add_halves(avx2: Avx2, even: __m256i, odd: __m256i) -> __m256i {
-            let even = _mm256_add_epi16(even, _mm256_srli_epi32::<16>(even));
-            let odd = _mm256_add_epi16(odd, _mm256_slli_epi32::<16>(odd));
-            _mm256_blend_epi16::<0b1010_1010>(even, odd)
         }
     );
 }

@@ -12,6 +12,8 @@ mod bound_tests;
 mod byte_product;
 mod cascade;
 mod prefix_filter;
+mod prefix_length;
+mod refiner;
 mod schedule;
 mod visitor;
 

@@ -3,56 +3,29 @@
 //! In each segment, half a squared distance is `|a|²/2 + |b|²/2 - a·b`, modulo 2^16. A distance that
 //! wraps around only looks smaller, so the test loses no pair, and no sum needs more than 16 bits.
 
-use bytemuck::Zeroable;
-use fearless_simd::{f32x16, i16x16, i32x16, prelude::*, u16x16, u32x8};
+use fearless_simd::{f32x16, i16x32, i32x16, prelude::*, u16x16, u16x32, u32x16};
 
-use super::byte_product::ByteProducts;
-use super::visitor::Role;
-use crate::index::storage::prefixes::{COLUMNS_PER_WORD, SEGMENT_LEN};
+use super::byte_product::{ByteProducts, QueryWords, get_batch_len};
+use crate::index::storage::prefixes::{COLUMNS_PER_WORD, PrefixTerms, SEGMENT_LEN};
 use crate::index::storage::quantized::Words;
 use crate::util::mask::{LANES, PairMask, truncate};
 
 const SEGMENT_WORDS: usize = SEGMENT_LEN / COLUMNS_PER_WORD;
-/// The most slots whose products are summed at once.
-const MAX_BATCH_LEN: usize = 8;
+/// Slots are compared two at a time, as a *couple*.
+const COUPLE_COUNT: usize = LANES / 2;
 /// Flipping this bit maps the order of `u16` to that of `i16`, which AVX2 can compare.
 const SIGN_BIT: u16 = 1 << 15;
 
-/// A 16-bit value for each point of a tile. Those of queries are one vector. Those of references
-/// each stand twice, because a 32-bit broadcast takes no arithmetic unit.
-#[derive(Clone, Copy, Zeroable)]
-#[repr(align(64))]
-pub struct LaneValues([u32; LANES]);
+/// For each point, the largest half squared distance between prefixes that matters to it, shifted by
+/// [`get_shift`] and with [`SIGN_BIT`] flipped.
+pub type PrefixLimits = [u16; LANES];
 
-impl LaneValues {
-    #[inline(always)]
-    pub fn new<S: Simd>(simd: S, values: &[u16; LANES], role: Role) -> Self {
-        let values = u16x16::load_array_ref(simd, values);
-        let (low, high) =
-            if role == Role::Query { (values, values) } else { values.interleave(values) };
-        Self(bytemuck::cast([low.to_array(), high.to_array()]))
-    }
-
-    #[inline(always)]
-    fn load_queries<S: Simd>(&self, simd: S) -> u16x16<S> {
-        u32x8::from_slice(simd, &self.0[..LANES / 2]).bitcast()
-    }
-
-    #[inline(always)]
-    fn broadcast_reference<S: Simd>(&self, simd: S, slot: usize) -> u16x16<S> {
-        u32x8::splat(simd, self.0[slot]).bitcast()
-    }
-}
-
-/// For each point, the largest half squared distance between prefixes of `column_count` that matters
-/// to it, shifted by [`get_shift`] and with [`SIGN_BIT`] flipped.
 #[inline(always)]
-pub fn compute_limits<S: Simd>(radii: f32x16<S>, column_count: usize, role: Role) -> LaneValues {
+pub fn compute_limits<S: Simd>(radii: f32x16<S>, column_count: usize) -> PrefixLimits {
     let (radii, unit) = (radii.max(0.0), 1.0 / (1 << get_shift(column_count)) as f32);
     // In each segment, the two half norms are rounded up by at most 1 in all.
     let limits = (radii * radii).mul_add(0.5 * unit, 1.1).min(f32::from(u16::MAX));
-    let limits = truncate(limits.to_int::<i32x16<S>>().bitcast()) ^ SIGN_BIT;
-    LaneValues::new(radii.simd, &limits.to_array(), role)
+    (truncate(limits.to_int::<i32x16<S>>().bitcast()) ^ SIGN_BIT).to_array()
 }
 
 /// The number of bits to drop from each segment's distance, so that their sum fits 16 bits.
@@ -61,107 +34,132 @@ fn get_shift(column_count: usize) -> u32 {
     ((column_count - 1) / SEGMENT_LEN).bit_width()
 }
 
-/// The prefixes of a tile, up to a checkpoint.
-pub struct TilePrefixes<'a> {
-    pub words: &'a [Words],
-    /// For each checkpoint, the term of the tile's role.
-    pub terms: &'a [LaneValues],
-    /// The number of columns between checkpoints, a power of two.
-    pub step: usize,
-    pub limits: &'a LaneValues,
+/// Each query's value twice, once for each slot of a couple.
+#[inline(always)]
+fn spread_queries<S: Simd>(simd: S, values: &[u16; LANES]) -> u16x32<S> {
+    let values = u16x16::load_array_ref(simd, values);
+    let (low, high) = values.interleave(values);
+    low.combine(high)
 }
 
-/// The pairs that are within the limit of the query or that of the reference.
+/// The values of a couple of slots, for each query.
 #[inline(always)]
-pub fn filter_tiles<S: Simd>(
-    simd: S,
-    queries: &TilePrefixes,
-    references: &TilePrefixes,
-) -> PairMask {
-    // As many sums as fit in the registers hide the latency of the multiplications.
-    let batch_len = match S::i32s::LEN {
-        LANES => MAX_BATCH_LEN,
-        8 => 6,
-        _ => 2,
-    };
-    let (mut rejected, batch_count) = (i16x16::splat(simd, 0), LANES / batch_len);
-    if batch_count * batch_len < LANES {
-        rejected =
-            filter_slots(queries, references, batch_count * batch_len, LANES % batch_len, rejected);
-    }
-    for batch in (0..batch_count).rev() {
-        rejected = filter_slots(queries, references, batch * batch_len, batch_len, rejected);
-    }
-    PairMask((!rejected).bitcast::<u16x16<S>>().to_array())
+fn broadcast_couple<S: Simd>(simd: S, values: &[u16; LANES], couple: usize) -> u16x32<S> {
+    u32x16::splat(simd, bytemuck::cast(values.as_chunks::<2>().0[couple % COUPLE_COUNT])).bitcast()
 }
 
-/// Shift into each lane of `rejected`, from below, a bit for each of `batch_len` slots from `first` on.
-#[inline(always)]
-fn filter_slots<S: Simd>(
-    queries: &TilePrefixes,
-    references: &TilePrefixes,
-    first: usize,
-    batch_len: usize,
-    mut rejected: i16x16<S>,
-) -> i16x16<S> {
-    let (simd, word_count) = (rejected.simd, queries.words.len());
-    let mut distances = [u16x16::splat(simd, SIGN_BIT); MAX_BATCH_LEN];
-    if word_count <= SEGMENT_WORDS {
-        distances = measure_segment(queries, references, 0, first, batch_len, distances[0]);
-    } else {
-        let (shift, mut start) = (get_shift(word_count * COLUMNS_PER_WORD), 0);
-        while start < word_count {
-            let parts = measure_segment(
-                queries,
-                references,
-                start,
-                first,
-                batch_len,
-                u16x16::splat(simd, 0),
-            );
-            for i in 0..batch_len {
-                distances[i] += parts[i] >> shift;
-            }
-            start += SEGMENT_WORDS;
+/// The prefixes of a query tile up to a checkpoint, ready to be compared with many reference tiles.
+pub struct PrefixFilter<'a, S: Simd> {
+    words: &'a [QueryWords],
+    terms: &'a [PrefixTerms],
+    /// The number of words between checkpoints, as a power of two.
+    step_bits: u32,
+    limits: i16x32<S>,
+    /// The sums that a prefix of one segment starts from.
+    initial_sums: ByteProducts<S>,
+}
+
+impl<'a, S: Simd> PrefixFilter<'a, S> {
+    /// `words` and `terms` end at the checkpoint.
+    #[inline(always)]
+    pub fn new(
+        simd: S,
+        words: &'a [QueryWords],
+        terms: &'a [PrefixTerms],
+        limits: &PrefixLimits,
+    ) -> Self {
+        let half_norms = spread_queries(simd, &terms[terms.len() - 1].half_norms);
+        Self {
+            words,
+            terms,
+            step_bits: (words.len() / terms.len()).trailing_zeros(),
+            limits: spread_queries(simd, limits).bitcast(),
+            initial_sums: ByteProducts::new(SIGN_BIT - half_norms),
         }
     }
-    let query_limits = queries.limits.load_queries(simd).bitcast::<i16x16<S>>();
-    for i in (0..batch_len).rev() {
-        let limits = query_limits
-            .max(references.limits.broadcast_reference(simd, first + i).bitcast::<i16x16<S>>());
-        let is_beyond = distances[i].bitcast::<i16x16<S>>().simd_gt(limits);
-        rejected =
-            rejected + rejected - is_beyond.select(i16x16::splat(simd, -1), i16x16::splat(simd, 0));
+
+    /// The pairs that are within the limit of the query or that of the reference. The references'
+    /// `words` and `terms` may go on beyond the checkpoint.
+    #[inline(always)]
+    pub fn filter(
+        &self,
+        simd: S,
+        words: &[Words],
+        terms: &[PrefixTerms],
+        limits: &PrefixLimits,
+    ) -> PairMask {
+        let (batch_len, word_count) = (get_batch_len(simd), self.words.len());
+        let (words, terms) = (&words[..word_count], &terms[..self.terms.len()]);
+        let mut pairs = i16x32::splat(simd, 0);
+        for first in (0..COUPLE_COUNT / batch_len).map(|batch| batch * batch_len) {
+            let mut distances = [u16x32::splat(simd, SIGN_BIT); COUPLE_COUNT];
+            if word_count <= SEGMENT_WORDS {
+                distances = measure_segment(
+                    simd,
+                    self.initial_sums,
+                    self.words,
+                    words,
+                    &terms[terms.len() - 1],
+                    first,
+                );
+            } else {
+                let (shift, mut start) = (get_shift(word_count * COLUMNS_PER_WORD), 0);
+                while start < word_count {
+                    let end = word_count.min(start + SEGMENT_WORDS);
+                    let checkpoint = (end >> self.step_bits) - 1;
+                    let sums = ByteProducts::new(
+                        0 - spread_queries(simd, &self.terms[checkpoint].half_norms),
+                    );
+                    let parts = measure_segment(
+                        simd,
+                        sums,
+                        &self.words[start..end],
+                        &words[start..end],
+                        &terms[checkpoint],
+                        first,
+                    );
+                    for i in 0..batch_len {
+                        distances[i] += parts[i] >> shift;
+                    }
+                    start = end;
+                }
+            }
+            for i in 0..batch_len {
+                let limits = self
+                    .limits
+                    .max(broadcast_couple(simd, limits, first + i).bitcast::<i16x32<S>>());
+                let is_beyond = distances[i].bitcast::<i16x32<S>>().simd_gt(limits);
+                pairs |= is_beyond
+                    .select(i16x32::splat(simd, 0), i16x32::splat(simd, 1 << (2 * (first + i))));
+            }
+        }
+        let pairs = pairs.bitcast::<u32x16<S>>();
+        PairMask(truncate(pairs | pairs >> 15).to_array())
     }
-    rejected
 }
 
-/// `bias` plus the half squared distances of all queries from `batch_len` slots from `first` on, in
-/// the segment that begins at the word `start`.
+/// The half squared distances in one segment, between all queries and a batch of couples from `first` on.
 #[inline(always)]
 fn measure_segment<S: Simd>(
-    queries: &TilePrefixes,
-    references: &TilePrefixes,
-    start: usize,
+    simd: S,
+    initial_sums: ByteProducts<S>,
+    queries: &[QueryWords],
+    references: &[Words],
+    reference_terms: &PrefixTerms,
     first: usize,
-    batch_len: usize,
-    bias: u16x16<S>,
-) -> [u16x16<S>; MAX_BATCH_LEN] {
-    let (simd, end) = (bias.simd, queries.words.len().min(start + SEGMENT_WORDS));
-    let checkpoint = ((end * COLUMNS_PER_WORD) >> queries.step.trailing_zeros()) - 1;
-    let (vectors, scalars) = (&queries.words[start..end], &references.words[start..end]);
-    let initial = u16x16::splat(simd, 0) - bias - queries.terms[checkpoint].load_queries(simd);
-    let mut products = [ByteProducts::new(initial); MAX_BATCH_LEN];
-    for word in 0..vectors.len() {
-        let vector = i32x16::load_array_ref(simd, &vectors[word].0);
+) -> [u16x32<S>; COUPLE_COUNT] {
+    let (batch_len, references) = (get_batch_len(simd), &references[..queries.len()]);
+    let mut sums = [initial_sums; COUPLE_COUNT];
+    for word in 0..queries.len() {
+        let couples = references[word].0.as_chunks::<2>().0;
         for i in 0..batch_len {
-            products[i] = products[i].accumulate(vector, scalars[word].0[first + i]);
+            sums[i] = sums[i].accumulate(simd, &queries[word], couples[first + i]);
         }
     }
-    let mut distances = [bias; MAX_BATCH_LEN];
+    let mut distances = [u16x32::splat(simd, 0); COUPLE_COUNT];
     for i in 0..batch_len {
-        distances[i] = references.terms[checkpoint].broadcast_reference(simd, first + i)
-            - products[i].finish();
+        distances[i] = broadcast_couple(simd, &reference_terms.offset_half_norms, first + i)
+            - sums[i].finish(simd);
     }
     distances
 }
