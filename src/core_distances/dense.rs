@@ -41,7 +41,11 @@ impl Dataset<'_> {
                 }));
             }
             let get_tag = |row: usize| query_mask.map_or(0, |mask| mask[row].into());
-            let merge_rule = Some(MergeRule { get_tag: &get_tag, ..MergeRule::new(min_samples) });
+            let merge_rule = Some(MergeRule {
+                get_tag: &get_tag,
+                spans_times: true,
+                ..MergeRule::new(min_samples)
+            });
             let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
             let index = SpatialIndex::build(embedded, self.attributes, options);
             let [index_progress, search_progress] = ProgressShare::WHOLE_JOB.split([0.1, 0.9]);

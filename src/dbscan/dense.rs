@@ -33,7 +33,11 @@ impl Dataset<'_> {
         runner.run(self.work(), || {
             let uses_queue = params.algorithm == Algorithm::Queue;
             let get_tag = |row: usize| eligibility.map_or(0, |mask| mask[row].into());
-            let merge_rule = MergeRule { get_tag: &get_tag, ..MergeRule::new(params.min_samples) };
+            let merge_rule = MergeRule {
+                get_tag: &get_tag,
+                spans_times: eligibility.is_none(),
+                ..MergeRule::new(params.min_samples)
+            };
             let options = IndexOptions {
                 eps: Some(params.eps),
                 algorithm: params.algorithm,

@@ -34,7 +34,7 @@ impl Dataset<'_> {
         runner.run(self.validate_core_distances(min_samples)?.saturating_mul(4), || {
             let [index_progress, core_progress, forest_progress, _] =
                 ProgressShare::WHOLE_JOB.split([0.05, 0.4, 0.45, 0.1]);
-            let merge_rule = Some(MergeRule::new(min_samples));
+            let merge_rule = Some(MergeRule { spans_times: true, ..MergeRule::new(min_samples) });
             let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
             let index = SpatialIndex::build(self.embed()?, self.attributes, options);
             index_progress.finish();

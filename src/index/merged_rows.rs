@@ -6,6 +6,7 @@
 use super::groups::GroupPartition;
 use crate::data::attributes::RowAttributes;
 use crate::data::elements::with_values;
+use crate::data::times::Times;
 use crate::metric::embedding::EmbeddedPoints;
 use crate::runtime::{buffer, parallel};
 use crate::util::exact_sum::ExactSum;
@@ -27,17 +28,19 @@ pub struct MergeRule<'a> {
     pub get_tag: &'a (dyn Fn(usize) -> u32 + Sync),
     /// Whether the search visits every tied point, so that even an exact filter needs the merge.
     pub visits_ties: bool,
+    /// Whether a row with `min_samples` equal rows in its time window has the same result as they do.
+    pub spans_times: bool,
 }
 
 impl MergeRule<'_> {
     pub fn new(min_samples: u64) -> Self {
-        Self { min_samples, get_tag: &|_| 0, visits_ties: false }
+        Self { min_samples, get_tag: &|_| 0, visits_ties: false, spans_times: false }
     }
 }
 
 /// Which rows were left out of an index because an equal row represents them.
 pub struct MergedRows {
-    /// For each row, the row that represents it: itself, or the first equal row.
+    /// For each row, the row that represents it: itself, or an earlier equal row.
     pub representatives: Vec<u32>,
     /// The weight of each indexed row, which includes that of the rows left out.
     pub weights: Option<Vec<f64>>,
@@ -51,10 +54,28 @@ impl MergedRows {
         partition: &GroupPartition,
         rule: MergeRule,
     ) -> Option<Self> {
-        let keys = RowKeys { embedded, attributes, rule };
-        if !keys.has_many_equal_rows(partition) {
-            return None;
+        let keys = RowKeys { embedded, attributes, rule, includes_time: true };
+        let mut merged =
+            keys.has_many_equal_rows(partition).then(|| Self::merge_sets(&keys, partition));
+        let keys = RowKeys { includes_time: false, ..keys };
+        if let Some(times) = attributes.times
+            && rule.spans_times
+            && keys.has_many_equal_rows(partition)
+            && attributes.weights.unwrap_or_default().iter().all(|&weight| weight >= 0.0)
+        {
+            let merged = merged.get_or_insert_with(|| Self {
+                representatives: buffer::from_fn(embedded.rows(), |row| row as u32),
+                weights: None,
+            });
+            for members in keys.find_equal_sets(partition) {
+                merged.merge_across_times(members, times, attributes.weights, rule.min_samples);
+            }
         }
+        merged
+    }
+
+    fn merge_sets(keys: &RowKeys, partition: &GroupPartition) -> Self {
+        let RowKeys { embedded, attributes, rule, .. } = *keys;
         let keeps_copies = attributes.weights.is_none() && rule.min_samples <= MAX_COPIES;
         let get_weight = |row: usize| attributes.weights.map_or(1.0, |weights| weights[row]);
         let mut representatives = buffer::from_fn(embedded.rows(), |row| row as u32);
@@ -73,7 +94,47 @@ impl MergedRows {
                 representatives[row as usize] = members[0];
             }
         }
-        Some(Self { representatives, weights })
+        Self { representatives, weights }
+    }
+
+    /// Split equal `members` into runs that fit one time window, and leave out the middle of each.
+    /// Any other row's window holds the start or the end of a run, and so still has enough weight.
+    fn merge_across_times(
+        &mut self,
+        mut members: Vec<u32>,
+        times: Times,
+        input_weights: Option<&[f64]>,
+        min_samples: u64,
+    ) {
+        members.retain(|&row| !self.is_merged(row as usize));
+        members.sort_unstable_by_key(|&row| times.get_key(row as usize));
+        let weights = self.weights.as_deref().or(input_weights);
+        let count_sufficient = |rows: &mut dyn Iterator<Item = &u32>| {
+            let mut sum = ExactSum::default();
+            let position = rows
+                .map(|&row| weights.map_or(1.0, |weights| weights[row as usize]))
+                .position(|weight| {
+                    sum.add(weight);
+                    sum.value() >= min_samples as f64
+                });
+            position.map(|position| position + 1)
+        };
+        let mut remaining = &members[..];
+        while let Some(&first) = remaining.first() {
+            let window = times.window.find_key_range(times.get_key(first as usize));
+            let run;
+            (run, remaining) = remaining.split_at(
+                remaining.partition_point(|&row| window.contains(&times.get_key(row as usize))),
+            );
+            if let Some(start) = count_sufficient(&mut run.iter())
+                && let Some(end_len) = count_sufficient(&mut run.iter().rev())
+                && let Some(&representative) = run.iter().min()
+            {
+                for &row in run.get(start..run.len() - end_len).unwrap_or_default() {
+                    self.representatives[row as usize] = representative;
+                }
+            }
+        }
     }
 
     pub fn is_merged(&self, row: usize) -> bool {
@@ -93,6 +154,7 @@ struct RowKeys<'a> {
     embedded: &'a EmbeddedPoints<'a>,
     attributes: RowAttributes<'a>,
     rule: MergeRule<'a>,
+    includes_time: bool,
 }
 
 impl RowKeys<'_> {
@@ -100,7 +162,7 @@ impl RowKeys<'_> {
         // Under cosine, zero rows are at distance 1 from each other.
         let identity = if self.embedded.is_zero_row(row) { row as u64 + 1 } else { 0 };
         let tag = (self.rule.get_tag)(row);
-        let time = self.attributes.get_time_key(row);
+        let time = if self.includes_time { self.attributes.get_time_key(row) } else { 0 };
         [u64::from(self.attributes.group(row)) << 32 | u64::from(tag), identity, time as u64]
     }
 

@@ -74,7 +74,7 @@ impl<S: Simd> ByteProducts<S> {
     }
 
     #[inline(always)]
-    pub fn accumulate(self, simd: S, queries: &QueryWords, references: [i32; 2]) -> Self {
+    pub fn accumulate(self, simd: S, queries: &QueryWords, references: &[i32; 2]) -> Self {
         let mut sums = self.0;
         for i in 0..2 {
             let (sum, operand) = if sums_half_words(simd) { (0, i) } else { (i, 0) };

@@ -153,7 +153,7 @@ fn measure_segment<S: Simd>(
     for word in 0..queries.len() {
         let couples = references[word].0.as_chunks::<2>().0;
         for i in 0..batch_len {
-            sums[i] = sums[i].accumulate(simd, &queries[word], couples[first + i]);
+            sums[i] = sums[i].accumulate(simd, &queries[word], &couples[first + i]);
         }
     }
     let mut distances = [u16x32::splat(simd, 0); COUPLE_COUNT];
