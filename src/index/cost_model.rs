@@ -4,7 +4,7 @@
 
 use ndarray::ArrayView2;
 
-use super::storage::prefixes::{MAX_PREFIX_CODE, PrefixPlan, SEGMENT_LEN, get_checkpoint_step};
+use super::storage::prefixes::{MAX_PREFIX_CODE, PrefixPlan, SEGMENT_LEN};
 use super::storage::quantized::VECTOR_LEN;
 use crate::runtime::simd::vectorized;
 use crate::util::mask::LANES;
@@ -185,14 +185,11 @@ impl<'a> PrefixPlanner<'a> {
     /// It is somewhat longer than the best length, because the search can choose a shorter one.
     pub fn get_plan(&self) -> PrefixPlan {
         let spare_len = if self.is_projected { VECTOR_LEN } else { 3 * VECTOR_LEN };
-        let (len, scale) = ((self.best.1 + spare_len).min(self.column_count), self.scale);
-        let step = get_checkpoint_step(len);
-        PrefixPlan {
-            step,
-            checkpoint_count: len.div_ceil(step),
-            scale,
-            is_projected: self.is_projected,
-        }
+        PrefixPlan::new(
+            (self.best.1 + spare_len).min(self.column_count),
+            self.scale,
+            self.is_projected,
+        )
     }
 
     /// Whether a longer prefix, of at least `extra_count` more columns, could cost less than `max_cost`.

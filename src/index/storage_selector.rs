@@ -127,7 +127,7 @@ impl StorageSelector<'_> {
         let pairs_per_direction =
             self.count_pairs() / (row_count + TRAINING_COST * training_len) as f32;
         let mut columns = PrefixPlanner::new(&sample, false, pairs_per_direction);
-        let step = get_checkpoint_step(column_count);
+        let step = get_checkpoint_step(column_count).max(BOX_AXES);
         while columns.column_count < MIN_COLUMN_PREFIX_LEN.min(column_count)
             || columns.may_improve(step, f32::INFINITY)
         {

@@ -65,14 +65,6 @@ impl LaneMask {
         first
     }
 
-    /// Remove and return the highest lane.
-    #[inline(always)]
-    pub fn pop_last(&mut self) -> Option<usize> {
-        let last = self.0.checked_ilog2()?;
-        self.0 ^= 1 << last;
-        Some(last as usize)
-    }
-
     /// Remove up to `count` lanes from a non-empty mask. The last is repeated if there are too few.
     #[inline(always)]
     pub fn pop_batch<const N: usize>(&mut self, count: usize) -> [usize; N] {

@@ -31,7 +31,14 @@ const TILES_PER_TASK: usize = 4;
 
 /// The number of columns between checkpoints, for a prefix of at most `column_count`.
 pub fn get_checkpoint_step(column_count: usize) -> usize {
-    column_count.div_ceil(USUAL_CHECKPOINT_COUNT).next_power_of_two().clamp(VECTOR_LEN, SEGMENT_LEN)
+    match column_count {
+        ..=32 => COLUMNS_PER_WORD,
+        33..=64 => 2 * COLUMNS_PER_WORD,
+        _ => column_count
+            .div_ceil(USUAL_CHECKPOINT_COUNT)
+            .next_power_of_two()
+            .clamp(VECTOR_LEN, SEGMENT_LEN),
+    }
 }
 
 /// How rows become prefixes.
@@ -46,6 +53,13 @@ pub struct PrefixPlan {
 }
 
 impl PrefixPlan {
+    /// A prefix of at least `min_len` columns.
+    pub fn new(min_len: usize, scale: f32, is_projected: bool) -> Self {
+        let len = min_len.next_multiple_of(VECTOR_LEN);
+        let step = get_checkpoint_step(len);
+        Self { step, checkpoint_count: len.div_ceil(step), scale, is_projected }
+    }
+
     pub fn column_count(&self) -> usize {
         self.step * self.checkpoint_count
     }
@@ -70,6 +84,8 @@ pub struct PrefixTerms {
 #[derive(Clone, Copy, Zeroable)]
 pub struct TileHeader {
     pub bounds: ProjectedBox,
+    /// The mean on the axes of the box.
+    pub center: [f32; BOX_AXES],
     pub rows: [u32; LANES],
     pub scales: [f32; LANES],
     pub squared_norms: [f32; LANES],
@@ -156,6 +172,7 @@ impl PrefixEncoder {
             let outputs =
                 words.chunks_mut(plan.word_count()).zip(terms.chunks_mut(plan.checkpoint_count));
             vectorized!(simd => for ((members, header), (words, terms)) in order.chunks(LANES).zip(headers).zip(outputs) {
+                members.iter().for_each(|&row| rows.prefetch(row as usize));
                 *header = TileHeader::new(rows, box_coordinates, members);
                 self.compute_columns(simd, rows, &header.rows, plan.is_projected, &mut tile, &mut columns);
                 mix_leading_columns(simd, &mut columns);
@@ -247,6 +264,14 @@ impl PrefixEncoder {
 }
 
 impl TileHeader {
+    /// Add the share of one lane to the center.
+    #[inline(always)]
+    pub fn add_to_center(&mut self, coordinates: &[f32; BOX_AXES]) {
+        for axis in 0..BOX_AXES {
+            self.center[axis] += coordinates[axis] / LANES as f32;
+        }
+    }
+
     #[inline(always)]
     fn new(rows: &QuantizedRows, box_coordinates: &Points, members: &[u32]) -> Self {
         let mut header = Self { bounds: ProjectedBox::EMPTY, ..Zeroable::zeroed() };
@@ -254,7 +279,9 @@ impl TileHeader {
             let row = members[lane.min(members.len() - 1)];
             let (row_header, mut coordinates) = (rows.headers[row as usize], [0.0; BOX_AXES]);
             box_coordinates.read(row as usize, &mut coordinates);
-            header.bounds.include(&ProjectedBox::around(coordinates.map(|value| value as f32)));
+            let coordinates = coordinates.map(|value| value as f32);
+            header.bounds.include(&ProjectedBox::around(coordinates));
+            header.add_to_center(&coordinates);
             (header.rows[lane], header.scales[lane]) = (row, row_header.scale);
             header.squared_norms[lane] = row_header.squared_norm;
             header.error_bounds[lane] = row_header.error_bound;

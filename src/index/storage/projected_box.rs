@@ -50,19 +50,32 @@ impl ProjectedBox {
     }
 }
 
-/// One box in each lane.
+/// One box and its center in each lane.
 #[derive(Default)]
 #[repr(align(64))]
 pub struct BoxLanes {
     low: [[f32; LANES]; BOX_AXES],
     high: [[f32; LANES]; BOX_AXES],
+    centers: [[f32; LANES]; BOX_AXES],
 }
 
 impl BoxLanes {
-    pub fn set(&mut self, lane: usize, bounds: &ProjectedBox) {
+    pub fn set(&mut self, lane: usize, bounds: &ProjectedBox, center: &[f32; BOX_AXES]) {
         for axis in 0..BOX_AXES {
+            self.centers[axis][lane] = center[axis];
             (self.low[axis][lane], self.high[axis][lane]) = (bounds.low[axis], bounds.high[axis]);
         }
+    }
+
+    /// Each lane's squared distance from `center`.
+    #[inline(always)]
+    pub fn measure_centers<S: Simd>(&self, simd: S, center: &[f32; BOX_AXES]) -> f32x16<S> {
+        let mut squares = f32x16::splat(simd, 0.0);
+        for (centers, &coordinate) in self.centers.iter().zip(center) {
+            let offsets = f32x16::load_array_ref(simd, centers) - coordinate;
+            squares = offsets.mul_add(offsets, squares);
+        }
+        squares
     }
 
     /// The lanes whose box may have a point within their radius of one of `other`.

@@ -88,6 +88,15 @@ impl QuantizedRows {
         &self.codes[row * self.vectors_per_row..][..self.vectors_per_row]
     }
 
+    /// Prefetch the start of a row's codes. The processor prefetches the rest of a long row by itself.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        const MAX_LINE_COUNT: usize = 16;
+        for line in self.get_codes(row).iter().step_by(2).take(MAX_LINE_COUNT) {
+            buffer::prefetch_line(line);
+        }
+    }
+
     /// A bound on any row's rounding error relative to its norm, with a margin for `f32` arithmetic.
     pub fn bound_relative_error(&self) -> f32 {
         (0.5 * ((self.vectors_per_row * VECTOR_LEN) as f32).sqrt() + 1.0) / (0.98 * MAX_CODE)

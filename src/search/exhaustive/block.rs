@@ -5,13 +5,14 @@ use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::byte_product::arrange_references;
 use super::prefix_filter::{PrefixLimits, compute_limits};
+use super::prefix_length::{CLASS_COUNT, classify};
 use super::schedule::MIXED_COMPONENTS;
 use super::visitor::{PairVisitor, Role};
 use crate::index::points::IndexedPoints;
 use crate::index::storage::prefixes::{PrefixEncoder, PrefixTerms, TileHeader};
 use crate::index::storage::projected_box::{BoxLanes, ProjectedBox};
 use crate::index::storage::quantized::{CodeVector, Words};
-use crate::runtime::{buffer, simd::vectorized};
+use crate::runtime::buffer;
 use crate::search::Search;
 use crate::search::thresholds::FilterThresholds;
 use crate::util::mask::{LANES, LaneMask};
@@ -27,8 +28,6 @@ pub struct Tile {
     /// quantized ones, and between prefixes before their rounding. Negative if none does.
     pub lengths: [f32; LANES],
     radii: [f32; LANES],
-    /// The limits at the block's checkpoint. Only those of references are kept current.
-    pub limits: PrefixLimits,
     pub lanes: LaneMask,
     pub zero_lanes: LaneMask,
     /// The points that were visited since their thresholds and components were read.
@@ -48,8 +47,6 @@ pub struct Block<'a> {
     pub tiles: Vec<Tile>,
     pub role: Role,
     pub indexed: &'a IndexedPoints<'a>,
-    /// The checkpoint at which prefixes are usually compared.
-    pub checkpoint: usize,
     groups: Vec<TileGroup>,
     /// Tile after tile. Those of references are arranged for the product.
     words: Vec<Words>,
@@ -78,7 +75,6 @@ impl<'a> Block<'a> {
             tiles: Vec::new(),
             role,
             indexed,
-            checkpoint: errors.len() - 1,
             groups: Vec::new(),
             words: Vec::new(),
             terms: Vec::new(),
@@ -98,52 +94,63 @@ impl<'a> Block<'a> {
         (&self.words[tile * plan.word_count()..], &self.terms[tile * plan.checkpoint_count..])
     }
 
+    #[inline(always)]
+    pub fn prefetch_row(&self, tile: usize, lane: usize) {
+        self.indexed.quantized.prefetch(self.tiles[tile].header.rows[lane % LANES] as usize);
+    }
+
     /// The whole row of a point.
     #[inline(always)]
     pub fn get_codes(&self, tile: usize, lane: usize) -> &'a [CodeVector] {
         self.indexed.quantized.get_codes(self.tiles[tile].header.rows[lane % LANES] as usize)
     }
 
+    /// The limits of the points of `tile`, each for a radius of at least `min_radius`.
     #[inline(always)]
-    pub fn compute_limits<S: Simd>(&self, simd: S, tile: usize, checkpoint: usize) -> PrefixLimits {
-        let radii = f32x16::load_array_ref(simd, &self.tiles[tile].radii)
+    pub fn compute_limits<S: Simd>(
+        &self,
+        simd: S,
+        tile: usize,
+        checkpoint: usize,
+        min_radius: f32,
+    ) -> PrefixLimits {
+        let radii = f32x16::load_array_ref(simd, &self.tiles[tile].radii).max(min_radius)
             + self.rounding_errors[checkpoint];
         compute_limits(radii, (checkpoint + 1) * self.encoder.plan.step)
     }
 
-    pub fn set_checkpoint(&mut self, checkpoint: usize) {
-        if std::mem::replace(&mut self.checkpoint, checkpoint) != checkpoint
-            && self.role == Role::Reference
-        {
-            vectorized!(simd => for tile in 0..self.tiles.len() {
-                self.tiles[tile].limits = self.compute_limits(simd, tile, checkpoint);
-            });
-        }
-    }
-
-    /// Those of the 16 tiles of `group` that may hold a pair that matters with `tile` of `queries`.
+    /// For each class, a bit for each tile that may hold a pair that matters with `tile` of `queries`.
     #[inline(always)]
-    pub fn find_near_tiles<S: Simd>(
+    pub fn classify_tiles<S: Simd>(
         &self,
         simd: S,
-        group: usize,
         queries: &Self,
         tile: usize,
-    ) -> LaneMask {
-        let (group, query_group) = (&self.groups[group], &queries.groups[tile / LANES]);
-        let radii =
-            f32x16::load_array_ref(simd, &group.max_radii).max(query_group.max_radii[tile % LANES]);
-        let others = match query_group.components[tile % LANES] {
-            MIXED_COMPONENTS => LaneMask::ALL,
-            component => LaneMask::from_simd(
-                u32x16::load_array_ref(simd, &group.components).simd_ne(component),
-            ),
-        };
-        if others.is_empty() {
-            others
-        } else {
-            others & group.boxes.find_within(&queries.tiles[tile].header.bounds, radii)
+        tile_count: usize,
+    ) -> [u64; CLASS_COUNT] {
+        let (query, query_group) = (&queries.tiles[tile].header, &queries.groups[tile / LANES]);
+        let (component, mut classes) = (query_group.components[tile % LANES], [0; CLASS_COUNT]);
+        for (first, group) in (0..tile_count).step_by(LANES).zip(&self.groups) {
+            let mut near = LaneMask::from_lane_count((tile_count - first).min(LANES));
+            if component != MIXED_COMPONENTS {
+                near -= LaneMask::from_simd(
+                    u32x16::load_array_ref(simd, &group.components).simd_eq(component),
+                );
+            }
+            let radii = f32x16::load_array_ref(simd, &group.max_radii)
+                .max(query_group.max_radii[tile % LANES]);
+            if !near.is_empty() {
+                near = near & group.boxes.find_within(&query.bounds, radii);
+            }
+            if !near.is_empty() {
+                let tile_classes =
+                    classify(radii, group.boxes.measure_centers(simd, &query.center));
+                for lane in near.iter() {
+                    classes[tile_classes[lane] as usize % CLASS_COUNT] |= 1 << (first + lane);
+                }
+            }
         }
+        classes
     }
 
     /// Replace the contents by `points`.
@@ -167,7 +174,11 @@ impl<'a> Block<'a> {
                 tile.zero_lanes =
                     tile.lanes.filter(|lane| embedded.is_zero_row(tile.header.rows[lane] as usize));
             }
-            self.groups[index / LANES].boxes.set(index % LANES, &tile.header.bounds);
+            self.groups[index / LANES].boxes.set(
+                index % LANES,
+                &tile.header.bounds,
+                &tile.header.center,
+            );
             self.refresh_tile(simd, index);
         }
     }
@@ -190,10 +201,11 @@ impl<'a> Block<'a> {
             terms.copy_from_slice(&stored.terms[first / LANES * term_count..][..term_count]);
         } else {
             let sources = tile.points.map(|point| (point as usize / LANES, point as usize % LANES));
-            tile.header.bounds = ProjectedBox::EMPTY;
+            tile.header = TileHeader { bounds: ProjectedBox::EMPTY, ..Zeroable::zeroed() };
             for (lane, (source, slot)) in sources.into_iter().enumerate() {
                 let (header, from) = (&mut tile.header, &stored.headers[source]);
                 header.bounds.include(&from.bounds);
+                header.add_to_center(&from.center);
                 (header.rows[lane], header.scales[lane]) = (from.rows[slot], from.scales[slot]);
                 header.squared_norms[lane] = from.squared_norms[slot];
                 header.error_bounds[lane] = from.error_bounds[slot];
@@ -241,7 +253,6 @@ impl<'a> Block<'a> {
             LaneMask::from_simd(u32x16::load_array_ref(simd, &tile.components).simd_ne(first));
         group.components[index % LANES] =
             if (others & tile.lanes).is_empty() { first } else { MIXED_COMPONENTS };
-        self.tiles[index].limits = self.compute_limits(simd, index, self.checkpoint);
     }
 
     /// The largest radius, and the component of all points or [`MIXED_COMPONENTS`].

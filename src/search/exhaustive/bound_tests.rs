@@ -8,7 +8,7 @@ use super::{BoundedPair, PairScan, PairVisitor};
 use crate::index::cost_model::MAX_PREFIX_DISTANCE;
 use crate::index::storage::StorageKind;
 use crate::index::storage::pca::compute_principal_directions;
-use crate::index::storage::prefixes::{PrefixEncoder, PrefixPlan, get_checkpoint_step};
+use crate::index::storage::prefixes::{PrefixEncoder, PrefixPlan};
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::parallel::lock;
 use crate::runtime::progress::ProgressShare;
@@ -75,9 +75,8 @@ fn force_prefixes(index: &mut SpatialIndex, is_projected: bool, scale: f32) {
         panic!("brute force is not exhaustive");
     };
     let embedded = &index.points.embedded;
-    let (column_count, step) = (embedded.columns(), get_checkpoint_step(embedded.columns()));
-    let plan =
-        PrefixPlan { step, checkpoint_count: column_count.div_ceil(step), scale, is_projected };
+    let column_count = embedded.columns();
+    let plan = PrefixPlan::new(column_count, scale, is_projected);
     let centered = transform.center_rows(embedded, 0..ROW_COUNT);
     let basis =
         compute_principal_directions(centered.view(), if is_projected { column_count } else { 1 });

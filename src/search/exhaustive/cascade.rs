@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::byte_product::QueryWords;
-use super::prefix_filter::PrefixFilter;
-use super::prefix_length::PrefixLength;
+use super::prefix_filter::{PrefixDistances, PrefixFilter};
+use super::prefix_length::{CLASS_COUNT, PrefixLength};
 use super::refiner::Refiner;
 use super::schedule::{BlockSummary, MIXED_COMPONENTS};
 use super::visitor::{PairVisitor, Role};
@@ -29,16 +29,23 @@ pub struct Cascade<'a> {
     refiner: Refiner<'a>,
     plan: &'a PrefixPlan,
     costs: CascadeCosts,
-    length: PrefixLength,
+    /// As of the loading of the reference block.
+    max_reference_radius: f32,
+    lengths: [PrefixLength; CLASS_COUNT],
+    /// What longer prefixes could have saved in the current class, apart from single survivors.
+    avoidable_cost: usize,
 }
 
 impl<'a> Cascade<'a> {
     pub fn new(search: &'a Search, visitor: &'a dyn PairVisitor, is_triangle: bool) -> Self {
+        let plan = &search.index.config.storage.get_encoder().plan;
         Self {
             refiner: Refiner::new(search, visitor, is_triangle),
-            plan: &search.index.config.storage.get_encoder().plan,
+            plan,
             costs: CascadeCosts::new(search.queries.embedded.columns()),
-            length: PrefixLength::default(),
+            lengths: [PrefixLength::new(plan); CLASS_COUNT],
+            avoidable_cost: 0,
+            max_reference_radius: 0.0,
         }
     }
 
@@ -55,16 +62,14 @@ impl<'a> Cascade<'a> {
             references.points,
             std::ptr::eq(queries, references),
         );
+        self.max_reference_radius = self.refiner.references.summarize().0;
         let mut prefixes = QueryPrefixes::default();
         for tile in 0..self.refiner.queries.tiles.len() {
             check_cancelled();
             self.refiner.set_query_tile(tile);
             prefixes.words.clear();
             vectorized!(simd => self.compare_query_tile(simd, &mut prefixes));
-            self.visit_survivors();
-            let checkpoint = self.length.adapt(self.refiner.queries.checkpoint, self.plan);
-            self.refiner.queries.set_checkpoint(checkpoint);
-            self.refiner.references.set_checkpoint(checkpoint);
+            self.refiner.visit_survivors();
         }
         for (block, summary) in
             [(&self.refiner.references, references), (&self.refiner.queries, queries)]
@@ -78,49 +83,83 @@ impl<'a> Cascade<'a> {
     fn compare_query_tile<S: Simd>(&mut self, simd: S, prefixes: &mut QueryPrefixes) {
         let Refiner { tile, is_diagonal, .. } = self.refiner;
         let end = if is_diagonal { tile + 1 } else { self.refiner.references.tiles.len() };
-        let (group_count, checkpoint) = (end.div_ceil(LANES), self.refiner.queries.checkpoint);
-        // Inside a tight cluster the prefixes reject too few pairs, so ever more tiles go without them.
-        let (mut dense_run_len, mut unfiltered_count) = (0, 0);
-        for step in 0..group_count {
-            // On the diagonal, descending order starts with the nearest tiles. Elsewhere, ascending
-            // order lets the processor prefetch.
-            let group = if is_diagonal { group_count - 1 - step } else { step };
-            let mut others =
-                self.refiner.references.find_near_tiles(simd, group, &self.refiner.queries, tile)
-                    & LaneMask::from_lane_count((end - group * LANES).min(LANES));
-            if others.is_empty() {
-                continue;
-            }
-            self.length.tile_pair_count += others.len();
-            self.load_prefixes(simd, prefixes);
-            let mut filter = self.create_filter(simd, prefixes, checkpoint);
-            while let Some(lane) = if is_diagonal { others.pop_last() } else { others.pop() } {
-                let other = group * LANES + lane;
-                if unfiltered_count > 0 {
-                    unfiltered_count -= 1;
-                    self.compare_whole_tiles(other, PairMask([u16::MAX; LANES]));
-                } else {
-                    let references = &self.refiner.references;
-                    let (words, terms) = references.get_prefixes(other);
-                    let pairs = filter.filter(simd, words, terms, &references.tiles[other].limits);
-                    let lanes = pairs.find_paired_lanes(simd, LaneMask::ALL);
-                    let previous_run_len = std::mem::take(&mut dense_run_len);
-                    if lanes.is_empty() {
-                        continue;
-                    } else if lanes.len() < MIN_CROWDED_LANES {
-                        self.refiner.push_survivors(other, &pairs, lanes);
-                    } else if let Some(pairs) = self.thin_out_survivors(prefixes, other, pairs) {
-                        self.compare_whole_tiles(other, pairs);
-                        (unfiltered_count, dense_run_len) =
-                            (previous_run_len / 2, 2 * previous_run_len + 1);
-                    }
-                }
-                if self.refiner.has_full_batch() {
-                    self.visit_survivors();
-                    filter = self.create_filter(simd, prefixes, checkpoint);
-                }
+        let classes =
+            self.refiner.references.classify_tiles(simd, &self.refiner.queries, tile, end);
+        // The nearest tiles come first, so that thresholds shrink early.
+        for class in (0..CLASS_COUNT).rev() {
+            if classes[class] != 0 {
+                self.refiner.class = class;
+                self.load_prefixes(simd, prefixes);
+                self.compare_class(simd, prefixes, classes[class]);
+                let false_cost =
+                    std::mem::take(&mut self.refiner.false_counts[class]) * self.costs.survivor;
+                let cost = std::mem::take(&mut self.avoidable_cost) + false_cost;
+                self.lengths[class].record(classes[class].count_ones() as usize, cost, self.plan);
             }
         }
+    }
+
+    /// Compare the query tile with the tiles of the current class, whose bits `others` has.
+    #[inline(always)]
+    fn compare_class<S: Simd>(&mut self, simd: S, prefixes: &QueryPrefixes, mut others: u64) {
+        let checkpoint = self.lengths[self.refiner.class].checkpoint;
+        let mut filter = self.create_filter(simd, prefixes, checkpoint);
+        // Inside a tight cluster the prefixes reject too few pairs, so ever more tiles go without them.
+        let (mut dense_run_len, mut unfiltered_count) = (0, 0);
+        let mut distances = PrefixDistances::new(simd);
+        while others != 0 {
+            // On the diagonal, the last tiles are the nearest.
+            let other =
+                if self.refiner.is_diagonal { others.ilog2() } else { others.trailing_zeros() }
+                    as usize;
+            others ^= 1 << other;
+            if unfiltered_count > 0 {
+                unfiltered_count -= 1;
+                self.compare_whole_tiles(other, PairMask([u16::MAX; LANES]));
+            } else {
+                let previous_run_len = std::mem::take(&mut dense_run_len);
+                let Some(pairs) =
+                    self.apply_filter(simd, &filter, other, checkpoint, &mut distances)
+                else {
+                    continue;
+                };
+                let lanes = pairs.find_paired_lanes(simd, LaneMask::ALL);
+                if lanes.len() < MIN_CROWDED_LANES {
+                    self.refiner.push_survivors(other, &pairs, lanes);
+                } else if let Some(pairs) = self.thin_out_survivors(prefixes, other, pairs) {
+                    self.compare_whole_tiles(other, pairs);
+                    (unfiltered_count, dense_run_len) =
+                        (previous_run_len / 2, 2 * previous_run_len + 1);
+                }
+            }
+            if self.refiner.has_full_batch() {
+                self.refiner.visit_survivors();
+                filter = self.create_filter(simd, prefixes, checkpoint);
+            }
+        }
+    }
+
+    /// The pairs with the tile `other` that pass `filter`, or `None` if it is quick to see that none does.
+    #[inline(always)]
+    fn apply_filter<S: Simd>(
+        &self,
+        simd: S,
+        filter: &PrefixFilter<S>,
+        other: usize,
+        checkpoint: usize,
+        distances: &mut PrefixDistances<S>,
+    ) -> Option<PairMask> {
+        let Refiner { queries, references, tile, .. } = &self.refiner;
+        let (words, terms) = references.get_prefixes(other);
+        if !filter.measure(simd, words, terms, distances) {
+            return None;
+        }
+        let query_limits = queries.compute_limits(simd, *tile, checkpoint, 0.0);
+        Some(distances.find_within(
+            simd,
+            &query_limits,
+            &references.compute_limits(simd, other, checkpoint, 0.0),
+        ))
     }
 
     /// Fill `prefixes`, unless they already hold the query tile.
@@ -143,7 +182,12 @@ impl<'a> Cascade<'a> {
         checkpoint: usize,
     ) -> PrefixFilter<'p, S> {
         let words = &prefixes.words[..(checkpoint + 1) * self.plan.step / COLUMNS_PER_WORD];
-        let limits = self.refiner.queries.compute_limits(simd, self.refiner.tile, checkpoint);
+        let limits = self.refiner.queries.compute_limits(
+            simd,
+            self.refiner.tile,
+            checkpoint,
+            self.max_reference_radius,
+        );
         PrefixFilter::new(simd, words, &prefixes.terms[..=checkpoint], &limits)
     }
 
@@ -158,17 +202,15 @@ impl<'a> Cascade<'a> {
     ) -> Option<PairMask> {
         let last_checkpoint = self.plan.checkpoint_count - 1;
         let full_cost = CascadeCosts::filter_tile(self.plan.column_count());
-        let mut is_full_length = self.refiner.queries.checkpoint == last_checkpoint;
+        let mut is_full_length = self.lengths[self.refiner.class].checkpoint == last_checkpoint;
         vectorized!(simd => loop {
             pairs = self.refiner.remove_merged_pairs(simd, other, pairs.to_simd(simd));
             let cost = usize::from(pairs.to_simd(simd).count_ones().reduce_sum()) * self.costs.survivor;
             if !is_full_length && cost.min(self.costs.dense_tile) > 2 * full_cost {
-                let references = &self.refiner.references;
-                let (words, terms) = references.get_prefixes(other);
-                let limits = references.compute_limits(simd, other, last_checkpoint);
-                pairs = self.create_filter(simd, prefixes, last_checkpoint).filter(simd, words, terms, &limits);
-                is_full_length = true;
-                self.length.avoidable_cost += full_cost;
+                (is_full_length, self.avoidable_cost) = (true, self.avoidable_cost + full_cost);
+                let filter = self.create_filter(simd, prefixes, last_checkpoint);
+                let mut distances = PrefixDistances::new(simd);
+                pairs = self.apply_filter(simd, &filter, other, last_checkpoint, &mut distances)?;
             } else if cost > self.costs.dense_tile {
                 return Some(pairs);
             } else {
@@ -182,11 +224,6 @@ impl<'a> Cascade<'a> {
     fn compare_whole_tiles(&mut self, other: usize, pairs: PairMask) {
         // A longer prefix would not remove the true pairs.
         let true_cost = self.refiner.compare_whole_tiles(other, &pairs) * self.costs.survivor;
-        self.length.avoidable_cost += self.costs.dense_tile.saturating_sub(true_cost);
-    }
-
-    #[inline(never)]
-    fn visit_survivors(&mut self) {
-        self.length.avoidable_cost += self.refiner.visit_survivors() * self.costs.survivor;
+        self.avoidable_cost += self.costs.dense_tile.saturating_sub(true_cost);
     }
 }

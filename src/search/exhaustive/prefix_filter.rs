@@ -60,7 +60,7 @@ pub struct PrefixFilter<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> PrefixFilter<'a, S> {
-    /// `words` and `terms` end at the checkpoint.
+    /// `words` and `terms` end at the checkpoint. `limits` also cover those of every reference.
     #[inline(always)]
     pub fn new(
         simd: S,
@@ -78,19 +78,19 @@ impl<'a, S: Simd> PrefixFilter<'a, S> {
         }
     }
 
-    /// The pairs that are within the limit of the query or that of the reference. The references'
+    /// Write the distances to a tile of references, and return whether any is within the limits.
     /// `words` and `terms` may go on beyond the checkpoint.
     #[inline(always)]
-    pub fn filter(
+    pub fn measure(
         &self,
         simd: S,
         words: &[Words],
         terms: &[PrefixTerms],
-        limits: &PrefixLimits,
-    ) -> PairMask {
+        out: &mut PrefixDistances<S>,
+    ) -> bool {
         let (batch_len, word_count) = (get_batch_len(simd), self.words.len());
         let (words, terms) = (&words[..word_count], &terms[..self.terms.len()]);
-        let mut pairs = i16x32::splat(simd, 0);
+        let mut least = i16x32::splat(simd, i16::MAX);
         for first in (0..COUPLE_COUNT / batch_len).map(|batch| batch * batch_len) {
             let mut distances = [u16x32::splat(simd, SIGN_BIT); COUPLE_COUNT];
             if word_count <= SEGMENT_WORDS {
@@ -125,13 +125,38 @@ impl<'a, S: Simd> PrefixFilter<'a, S> {
                 }
             }
             for i in 0..batch_len {
-                let limits = self
-                    .limits
-                    .max(broadcast_couple(simd, limits, first + i).bitcast::<i16x32<S>>());
-                let is_beyond = distances[i].bitcast::<i16x32<S>>().simd_gt(limits);
-                pairs |= is_beyond
-                    .select(i16x32::splat(simd, 0), i16x32::splat(simd, 1 << (2 * (first + i))));
+                out.0[first + i] = distances[i].bitcast();
+                least = least.min(out.0[first + i]);
             }
+        }
+        !least.simd_gt(self.limits).all_true()
+    }
+}
+
+/// The distances between the prefixes of two tiles, by couple, in the form of [`PrefixLimits`].
+pub struct PrefixDistances<S: Simd>([i16x32<S>; COUPLE_COUNT]);
+
+impl<S: Simd> PrefixDistances<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        Self([i16x32::splat(simd, 0); COUPLE_COUNT])
+    }
+
+    /// The pairs that are within the limit of the query or that of the reference.
+    #[inline(always)]
+    pub fn find_within(
+        &self,
+        simd: S,
+        query_limits: &PrefixLimits,
+        reference_limits: &PrefixLimits,
+    ) -> PairMask {
+        let query_limits = spread_queries(simd, query_limits).bitcast::<i16x32<S>>();
+        let (mut pairs, zero) = (i16x32::splat(simd, 0), i16x32::splat(simd, 0));
+        for couple in 0..COUPLE_COUNT {
+            let limits = query_limits
+                .max(broadcast_couple(simd, reference_limits, couple).bitcast::<i16x32<S>>());
+            pairs |=
+                self.0[couple].simd_gt(limits).select(zero, i16x32::splat(simd, 1 << (2 * couple)));
         }
         let pairs = pairs.bitcast::<u32x16<S>>();
         PairMask(truncate(pairs | pairs >> 15).to_array())

@@ -3,11 +3,12 @@
 use fearless_simd::{f32x16, prelude::*, u16x16, u32x16};
 
 use super::block::{Block, Tile};
+use super::prefix_length::CLASS_COUNT;
 use super::visitor::{BoundedPair, PairVisitor, Role};
 use crate::index::storage::quantized::{TransposedRows, multiply_rows};
 use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::runtime::executor::check_cancelled;
-use crate::runtime::{buffer, simd::vectorized};
+use crate::runtime::simd::vectorized;
 use crate::search::Search;
 use crate::util::mask::{LANES, LaneMask, PairMask, truncate};
 
@@ -15,22 +16,15 @@ use crate::util::mask::{LANES, LaneMask, PairMask, truncate};
 const CANCELLATION_ERROR: f32 = 28.0 / (1 << 24) as f32;
 /// Survivors are visited in batches of about this many, after which thresholds can shrink.
 const BATCH_LEN: usize = 64;
-/// The processor prefetches the rest of a longer row by itself.
-const MAX_PREFETCHED_LINES: usize = 16;
 
 /// A lane of the current query tile, and a slot of a reference tile.
 #[derive(Clone, Copy)]
 struct Survivor {
-    tile: u16,
+    /// The class of the two tiles.
+    class: u8,
+    tile: u8,
     lane: u8,
     slot: u8,
-}
-
-impl Survivor {
-    #[inline(always)]
-    fn new(tile: usize, lane: usize, slot: usize) -> Self {
-        Self { tile: tile as u16, lane: lane as u8, slot: slot as u8 }
-    }
 }
 
 /// Compares one tile of `queries` with tiles of `references`.
@@ -40,16 +34,20 @@ pub struct Refiner<'a> {
     pub tile: usize,
     /// Whether the two blocks are one, whose pairs count once.
     pub is_diagonal: bool,
+    /// The class of the tiles being compared, and for each class the survivors that did not remain.
+    pub class: usize,
+    pub false_counts: [usize; CLASS_COUNT],
     search: &'a Search<'a>,
     visitor: &'a dyn PairVisitor,
     /// The rows of the query tile, once a reference tile has needed them all.
     transposed: TransposedRows,
     is_transposed: bool,
+    prefetched_lanes: LaneMask,
     /// Pairs that have passed the prefixes, and those that have passed the whole rows too.
     survivors: Vec<Survivor>,
     pairs: Vec<BoundedPair>,
     /// The reference tiles of `pairs`.
-    stale_tiles: Vec<u16>,
+    stale_tiles: Vec<u8>,
 }
 
 impl<'a> Refiner<'a> {
@@ -59,10 +57,13 @@ impl<'a> Refiner<'a> {
             references: Block::new(search, visitor, Role::Reference, is_triangle),
             tile: 0,
             is_diagonal: false,
+            class: 0,
+            false_counts: [0; CLASS_COUNT],
             search,
             visitor,
             transposed: TransposedRows::default(),
             is_transposed: false,
+            prefetched_lanes: LaneMask::NONE,
             survivors: Vec::new(),
             pairs: Vec::new(),
             stale_tiles: Vec::new(),
@@ -78,7 +79,7 @@ impl<'a> Refiner<'a> {
 
     pub fn set_query_tile(&mut self, tile: usize) {
         debug_assert!(self.survivors.is_empty() && self.pairs.is_empty());
-        (self.tile, self.is_transposed) = (tile, false);
+        (self.tile, self.is_transposed, self.prefetched_lanes) = (tile, false, LaneMask::NONE);
     }
 
     #[inline(always)]
@@ -124,6 +125,11 @@ impl<'a> Refiner<'a> {
         slots & reference.lanes
     }
 
+    #[inline(always)]
+    fn create_survivor(&self, tile: usize, lane: usize, slot: usize) -> Survivor {
+        Survivor { class: self.class as u8, tile: tile as u8, lane: lane as u8, slot: slot as u8 }
+    }
+
     /// Queue the `pairs` of `lanes`. Their rows arrive in the cache while the next tiles are filtered.
     #[inline(always)]
     pub fn push_survivors(&mut self, other: usize, pairs: &PairMask, lanes: LaneMask) {
@@ -131,9 +137,12 @@ impl<'a> Refiner<'a> {
         for lane in (lanes & query.lanes).iter() {
             for slot in self.restrict_slots(lane, other, LaneMask(pairs.0[lane])).iter() {
                 if query.components[lane] != reference.components[slot] {
-                    let lines = self.references.get_codes(other, slot).iter().step_by(2);
-                    lines.take(MAX_PREFETCHED_LINES).for_each(|line| buffer::prefetch_line(line));
-                    self.survivors.push(Survivor::new(other, lane, slot));
+                    self.references.prefetch_row(other, slot);
+                    if !self.prefetched_lanes.contains(lane) {
+                        self.prefetched_lanes |= LaneMask::from_lane(lane);
+                        self.queries.prefetch_row(self.tile, lane);
+                    }
+                    self.survivors.push(self.create_survivor(other, lane, slot));
                 }
             }
         }
@@ -164,23 +173,23 @@ impl<'a> Refiner<'a> {
         let pairs = self.remove_merged_pairs(simd, other, pairs);
         for lane in pairs.find_paired_lanes(simd, LaneMask::ALL).iter() {
             for slot in self.restrict_slots(lane, other, LaneMask(pairs.0[lane])).iter() {
-                self.push_pair(Survivor::new(other, lane, slot), products[slot][lane]);
+                self.push_pair(self.create_survivor(other, lane, slot), products[slot][lane]);
             }
         }
     }
 
     /// Multiply the rows of the survivors, visit the pairs that remain, and refresh their points.
-    /// Returns the number of survivors that did not remain.
-    pub fn visit_survivors(&mut self) -> usize {
-        let max_len = self.pairs.len() + self.survivors.len();
+    #[inline(never)]
+    pub fn visit_survivors(&mut self) {
         vectorized!(simd => for index in 0..self.survivors.len() {
             let survivor = self.survivors[index];
             let query = self.queries.get_codes(self.tile, survivor.lane.into());
             let reference = self.references.get_codes(survivor.tile.into(), survivor.slot.into());
+            let previous_len = self.pairs.len();
             self.push_pair(survivor, multiply_rows(simd, query, reference));
+            self.false_counts[usize::from(survivor.class) % CLASS_COUNT] += 1 + previous_len - self.pairs.len();
         });
         self.survivors.clear();
-        let false_count = max_len - self.pairs.len();
         if !self.pairs.is_empty() {
             check_cancelled();
             self.visitor.visit(&self.pairs);
@@ -192,7 +201,6 @@ impl<'a> Refiner<'a> {
                 }
             });
         }
-        false_count
     }
 
     /// Record `survivor`, given the `product` of its rows' codes, unless it is beyond both thresholds.

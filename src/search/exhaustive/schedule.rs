@@ -10,8 +10,8 @@ use crate::runtime::{buffer, parallel};
 use crate::search::Search;
 use crate::util::mask::LANES;
 
-/// Loading a block then takes a few percent of the time of comparing two.
-const MAX_BLOCK_LEN: usize = 1024;
+/// One word has a bit for each tile. Loading a block takes a few percent of the time of comparing two.
+const MAX_BLOCK_LEN: usize = LANES * u64::BITS as usize;
 /// The least number of pairs of blocks for each thread, which balances their load.
 const TASKS_PER_THREAD: usize = 16;
 /// The component of points that have several. It equals no other.
