@@ -46,7 +46,13 @@ impl Dataset<'_> {
                 spans_times: true,
                 ..MergeRule::new(min_samples)
             });
-            let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
+            let options = IndexOptions {
+                eps: None,
+                algorithm,
+                is_self_join: true,
+                query_count: None,
+                merge_rule,
+            };
             let index = SpatialIndex::build(embedded, self.attributes, options);
             let [index_progress, search_progress] = ProgressShare::WHOLE_JOB.split([0.1, 0.9]);
             index_progress.finish();

@@ -42,6 +42,7 @@ impl Dataset<'_> {
                 eps: Some(params.eps),
                 algorithm: params.algorithm,
                 is_self_join: true,
+                query_count: None,
                 merge_rule: (!uses_queue).then_some(merge_rule),
             };
             let index = SpatialIndex::build(self.embed()?, self.attributes, options);

@@ -46,6 +46,7 @@ impl Dataset<'_> {
                 eps: Some(params.eps),
                 algorithm: params.algorithm,
                 is_self_join: false,
+                query_count: None,
                 merge_rule: Some(MergeRule { get_tag: &get_label, ..MergeRule::new(1) }),
             };
             let embedded = self

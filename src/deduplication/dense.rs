@@ -51,6 +51,7 @@ impl Dataset<'_> {
                     eps: Some(eps),
                     algorithm,
                     is_self_join: true,
+                    query_count: None,
                     merge_rule: None,
                 },
                 matches: KeptMatches::new(visit_order, row_count)?,

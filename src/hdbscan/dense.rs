@@ -35,7 +35,13 @@ impl Dataset<'_> {
             let [index_progress, core_progress, forest_progress, _] =
                 ProgressShare::WHOLE_JOB.split([0.05, 0.4, 0.45, 0.1]);
             let merge_rule = Some(MergeRule { spans_times: true, ..MergeRule::new(min_samples) });
-            let options = IndexOptions { eps: None, algorithm, is_self_join: true, merge_rule };
+            let options = IndexOptions {
+                eps: None,
+                algorithm,
+                is_self_join: true,
+                query_count: None,
+                merge_rule,
+            };
             let index = SpatialIndex::build(self.embed()?, self.attributes, options);
             index_progress.finish();
 

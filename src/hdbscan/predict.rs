@@ -43,6 +43,7 @@ impl Dataset<'_> {
                 eps: None,
                 algorithm,
                 is_self_join: false,
+                query_count: None,
                 merge_rule: Some(merge_rule),
             };
             let index = SpatialIndex::build(

@@ -117,6 +117,10 @@ impl PairSample {
         Self { pairs, column_count, radius, final_share }
     }
 
+    pub fn limit_radius(&mut self, max_radius: f32) {
+        self.radius = self.radius.min(max_radius);
+    }
+
     /// The mean cost of a pair in a pruned search, given the rows along their principal directions.
     pub fn estimate_pruned_cost(&self, projected: ArrayView2<f32>) -> f32 {
         // A box reaches about twice as far as a point.

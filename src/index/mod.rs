@@ -58,6 +58,8 @@ pub struct IndexOptions<'a> {
     pub algorithm: Algorithm,
     /// Whether the queries are the indexed points themselves.
     pub is_self_join: bool,
+    /// The number of other queries, if it is known.
+    pub query_count: Option<usize>,
     /// How to merge duplicate rows, if the algorithm allows it.
     pub merge_rule: Option<MergeRule<'a>>,
 }

@@ -22,6 +22,8 @@ use crate::util::sampling::sample_indices;
 pub const MAX_BRUTE_FORCE_ROWS: usize = 64;
 /// With fewer rows, comparing them all is faster than finding their principal directions.
 const MIN_ROTATED_ROWS: usize = 3000;
+/// For fewer queries, comparing them all is faster than sorting the rows.
+const MIN_SORTED_QUERIES: usize = 256;
 const MIN_QUANTIZED_ROWS: usize = 200;
 const MIN_QUANTIZED_COLUMNS: usize = 24;
 /// A scan loads whole tiles of one group, which smaller groups would waste.
@@ -121,11 +123,15 @@ impl StorageSelector<'_> {
         let (row_count, column_count) = (self.partition.len(), self.embedded.columns());
         let centered = self.center_sample(transform, row_count.isqrt().clamp(16, 192));
         let neighbor_count = self.options.merge_rule.map_or(1, |rule| rule.min_samples);
-        let sample =
+        let mut sample =
             PairSample::new(centered.view(), radius, neighbor_count as f32 / row_count as f32);
-        let training_len = (row_count / 16).clamp(192, 8192);
-        let pairs_per_direction =
-            self.count_pairs() / (row_count + TRAINING_COST * training_len) as f32;
+        sample.limit_radius(
+            (self.predicate.distance.to_length(self.predicate.threshold) * transform.scale) as f32,
+        );
+        let training_len = (self.count_pairs().sqrt() as usize / 12).clamp(192, 8192);
+        let pairs_per_direction = self.count_pairs()
+            / (row_count + self.options.query_count.unwrap_or(0) + TRAINING_COST * training_len)
+                as f32;
         let mut columns = PrefixPlanner::new(&sample, false, pairs_per_direction);
         let step = get_checkpoint_step(column_count).max(BOX_AXES);
         while columns.column_count < MIN_COLUMN_PREFIX_LEN.min(column_count)
@@ -135,7 +141,8 @@ impl StorageSelector<'_> {
             columns.extend(centered.slice(s![.., start..column_count.min(start + step)]));
         }
         let mut projections = PrefixPlanner::new(&sample, true, pairs_per_direction);
-        let is_sorted = self.has_rows(MIN_ROTATED_ROWS);
+        let is_sorted = self.has_rows(MIN_ROTATED_ROWS)
+            && self.options.query_count.is_none_or(|count| count >= MIN_SORTED_QUERIES);
         if !is_sorted && !projections.may_improve(2 * DIRECTION_BATCH_LEN, columns.get_cost() / 2.0)
         {
             return Some(PrefixEncoder::new(
@@ -183,8 +190,9 @@ impl StorageSelector<'_> {
 
     /// The number of pairs that a scan compares.
     fn count_pairs(&self) -> f32 {
-        let pair_counts =
-            self.partition.list.iter().map(|group| (group.range.len() as f32).powi(2) / 2.0);
-        pair_counts.sum()
+        let row_count = self.partition.len() as f32;
+        let sizes = self.partition.list.iter().map(|group| group.range.len() as f32);
+        let mean_group_size = sizes.map(|size| size * size).sum::<f32>() / row_count;
+        mean_group_size * self.options.query_count.map_or(row_count / 2.0, |count| count as f32)
     }
 }

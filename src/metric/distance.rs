@@ -199,7 +199,9 @@ impl ExactDistance {
                 if embedded.factors.is_empty() { 1.0 } else { sum.sqrt() }
             };
             let divisors = (get_divisor(first, sums.0), get_divisor(second, sums.1));
-            self.reduce_differences(pairs.map(|(a, b)| a / divisors.0 - b / divisors.1))
+            // Apart from the ordered sum, the divisions vectorize.
+            let differences: Vec<f64> = pairs.map(|(a, b)| a / divisors.0 - b / divisors.1).collect();
+            self.reduce_differences(differences.iter().copied())
         }))
     }
 

@@ -71,7 +71,13 @@ fn build_index<'a>(
     };
     // Of equal rows only the first can be a result.
     let merge_rule = Some(MergeRule { visits_ties: true, ..MergeRule::new(1) });
-    let options = IndexOptions { eps: None, algorithm, is_self_join: false, merge_rule };
+    let options = IndexOptions {
+        eps: None,
+        algorithm,
+        is_self_join: false,
+        query_count: Some(queries.rows()),
+        merge_rule,
+    };
     let attributes = RowAttributes { weights: None, ..attributes };
     SpatialIndex::build_with_predicate(references, attributes, options, predicate)
 }

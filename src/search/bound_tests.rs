@@ -98,6 +98,7 @@ fn check_storage_kinds() -> Result<()> {
                 eps,
                 algorithm: Algorithm::Tree,
                 is_self_join: true,
+                query_count: None,
                 merge_rule: None,
             };
             let index = SpatialIndex::build(dataset.embed()?, dataset.attributes, options);

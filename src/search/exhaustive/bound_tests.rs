@@ -97,6 +97,7 @@ fn check_shapes() -> Result<()> {
                 eps: Some(2.0),
                 algorithm: Algorithm::Brute,
                 is_self_join: true,
+                query_count: None,
                 merge_rule: None,
             };
             let mut index = SpatialIndex::build(dataset.embed()?, dataset.attributes, options);
