@@ -82,30 +82,34 @@ impl<'a> Boruvka<'a> {
             let is_core = point < point_count && core_distances[point].is_finite();
             if is_core { point as u32 } else { NO_COMPONENT }
         });
-        let best_weights = buffer::from_fn(point_count, |_| AtomicDistance::new(f64::INFINITY));
+        let best_weights = buffer::zeroed(point_count);
         let parents = buffer::from_fn(point_count, |point| (point as u32).into());
         Self { rows, core_distances, points, components, best_weights, parents }
     }
 
-    /// Append the edges of the forest to `edges`, which has the capacity for them.
+    /// Append the forest's remaining edges below `max_weight` to `edges`, which has the capacity for them.
     pub fn find_forest(
-        mut self,
+        &mut self,
         finder: &dyn EdgeFinder,
+        max_weight: f64,
         mut progress: ProgressShare,
         edges: &mut Vec<Edge>,
     ) -> Result<()> {
+        parallel::for_each(self.best_weights.chunks(parallel::get_chunk_len()), |weights| {
+            weights.iter().for_each(|weight| weight.store(max_weight));
+        });
         loop {
             // The number of rounds is unknown, so each takes a share of what remains.
             let round_progress;
             [round_progress, progress] = progress.split([0.25, 0.75]);
             self.reuse_known_edges();
-            finder.find_best_edges(&self, round_progress)?;
+            finder.find_best_edges(self, round_progress)?;
             let previous_count = edges.len();
             self.merge_components(finder, edges);
             if edges.len() == previous_count {
                 return Ok(());
             }
-            self.start_next_round();
+            self.start_next_round(max_weight);
         }
     }
 
@@ -179,7 +183,7 @@ impl<'a> Boruvka<'a> {
         new_edges.into_iter().for_each(|new_edges| edges.extend(new_edges));
     }
 
-    fn start_next_round(&mut self) {
+    fn start_next_round(&mut self, max_weight: f64) {
         let sets = UnionFind { parents: &self.parents, priorities: self.rows };
         parallel::for_each_row_chunk(&mut self.components, 1, |points, components| {
             for (point, component) in
@@ -187,7 +191,7 @@ impl<'a> Boruvka<'a> {
             {
                 *component = sets.find(*component);
                 if *component as usize == point {
-                    self.best_weights[point].store(f64::INFINITY);
+                    self.best_weights[point].store(max_weight);
                 }
             }
         });

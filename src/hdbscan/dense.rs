@@ -3,6 +3,7 @@
 use super::boruvka::Boruvka;
 use super::edge_search::DenseEdgeFinder;
 use super::neighbor_lists::NeighborLists;
+use super::separated::{choose_part_level, has_separated_parts, join_separated_parts};
 use super::{Edge, Hierarchy, exhaustive};
 use crate::core_distances::dense::CoreDistanceSearch;
 use crate::index::config::SearchStrategy;
@@ -54,9 +55,10 @@ impl Dataset<'_> {
             if let (SearchStrategy::Exhaustive, Some(lists)) = (search.strategy(), &lists) {
                 exhaustive::find_forest(&search, &reduced, lists, forest_progress, &mut edges);
             } else {
-                let finder = DenseEdgeFinder::new(&search, lists.as_ref(), &reduced);
-                Boruvka::new(&search.layout().rows, &reduced).find_forest(
-                    &finder,
+                find_forest_by_rounds(
+                    &search,
+                    &reduced,
+                    lists.as_ref(),
                     forest_progress,
                     &mut edges,
                 )?;
@@ -72,6 +74,31 @@ impl Dataset<'_> {
             Hierarchy::from_attributes(core_distances, edges, self.attributes)
         })
     }
+}
+
+/// Append the edges of the forest to `edges`. Between far-apart clusters, every point would search in
+/// every round, so rounds first stay inside them.
+fn find_forest_by_rounds(
+    search: &Search,
+    core_distances: &[f64],
+    lists: Option<&NeighborLists>,
+    mut progress: ProgressShare,
+    edges: &mut Vec<Edge>,
+) -> Result<()> {
+    let finder = DenseEdgeFinder::new(search, lists, core_distances);
+    let mut boruvka = Boruvka::new(&search.layout().rows, core_distances);
+    let level = choose_part_level(search, core_distances);
+    if has_separated_parts(search, core_distances, level) {
+        progress = progress.scale(0.5);
+        boruvka.find_forest(&finder, level, progress, edges)?;
+        if let Some(joining_edges) =
+            join_separated_parts(search, core_distances, &boruvka.components, level)
+        {
+            edges.extend(joining_edges.iter().map(|edge| edge.convert(search)));
+            return Ok(());
+        }
+    }
+    boruvka.find_forest(&finder, f64::INFINITY, progress, edges)
 }
 
 /// The reduced core distances by sorted index, padded with [`LANES`] values, and the neighbor lists

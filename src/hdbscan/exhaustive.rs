@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::Edge;
 use super::kruskal::{BoundedEdge, KruskalForest};
 use super::neighbor_lists::NeighborLists;
+use super::separated::{choose_part_level, has_separated_parts, join_separated_parts};
 use crate::runtime::buffer;
 use crate::runtime::parallel::{self, lock};
 use crate::runtime::progress::ProgressShare;
@@ -20,13 +21,6 @@ use crate::search::Search;
 use crate::search::exhaustive::{BoundedPair, PairScan, PairVisitor, Role};
 use crate::search::thresholds::get_strict_threshold;
 use crate::util::atomic_distance::AtomicDistance;
-use crate::util::sampling::{find_quantile, sample_indices};
-
-/// The forest is cut into *parts* at this multiple of a quantile of the core distances. Each is made
-/// minimal on its own, because all pairs inside a separate cluster are within its height in the forest.
-const CUT_FACTOR: f64 = 1.25;
-const CUT_QUANTILE: f64 = 0.9;
-const LEVEL_SAMPLE_LEN: usize = 256;
 
 /// Append the edges of the forest to `edges`, which has the capacity for them.
 pub fn find_forest(
@@ -48,18 +42,19 @@ pub fn find_forest(
     graph.insert(&mut forest, graph.list_known_edges(lists));
     let trees = graph.connect_trees(&mut forest);
 
-    let sample = sample_indices(graph.cores.len(), LEVEL_SAMPLE_LEN);
-    let level = find_quantile(
-        sample.map(|index| core_distances[graph.cores[index] as usize]),
-        CUT_QUANTILE,
-    );
-    let level = search.distance.to_reduced(CUT_FACTOR * search.distance.to_length(level));
-    let parts = graph.list_components(&forest, level.min(f64::MAX));
+    // Each part is made minimal on its own, because all pairs inside a separate cluster are within
+    // its height in the whole forest.
+    let level = choose_part_level(search, core_distances);
+    let parts = graph.list_components(&forest, level);
     let [part_progress, tree_progress] = progress.split([0.3, 0.7]);
     let points = buffer::from_fn(parts.len(), |point| point as u32);
     let heights = list_heights(&forest, &parts);
     graph.improve(&mut forest, &heights, &points, part_progress);
-    if graph.has_several(&parts) {
+    if has_separated_parts(search, core_distances, level)
+        && let Some(joining_edges) = join_separated_parts(search, core_distances, &parts, level)
+    {
+        graph.insert(&mut forest, joining_edges);
+    } else if graph.has_several(&parts) {
         let heights = list_heights(&forest, &graph.list_components(&forest, f64::MAX));
         graph.improve(&mut forest, &heights, &parts, tree_progress);
     }
@@ -68,10 +63,7 @@ pub fn find_forest(
         let bounds = buffer::from_fn(trees.len(), |_| f64::INFINITY);
         graph.improve(&mut forest, &bounds, &trees, ProgressShare::UNREPORTED);
     }
-    edges.extend(forest.edges.iter().map(|edge| Edge {
-        rows: edge.ends.map(|end| layout.rows[end as usize]),
-        level: search.distance.reduced_to_distance(edge.upper),
-    }));
+    edges.extend(forest.edges.iter().map(|edge| edge.convert(search)));
 }
 
 /// Each point's bottleneck to its entry of `roots`.

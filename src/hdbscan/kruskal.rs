@@ -1,7 +1,9 @@
 //! A minimum spanning forest of the edges seen so far, whose weights may be known only by bounds.
 
+use super::Edge;
 use crate::runtime::executor::check_cancelled_periodically;
 use crate::runtime::{buffer, parallel};
+use crate::search::Search;
 use crate::util::radix_sort::{Bits, sort};
 
 /// The exact weights of this many edges are one parallel task.
@@ -13,6 +15,14 @@ pub struct BoundedEdge {
     /// Bounds on the weight, which are equal once it is known.
     pub lower: f64,
     pub upper: f64,
+}
+
+impl BoundedEdge {
+    /// The edge between input rows, once its weight is known.
+    pub fn convert(&self, search: &Search) -> Edge {
+        let rows = self.ends.map(|end| search.layout().rows[end as usize]);
+        Edge { rows, level: search.distance.reduced_to_distance(self.upper) }
+    }
 }
 
 /// The forest, and the union-find in which Kruskal's algorithm built it. That is by size and

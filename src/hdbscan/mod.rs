@@ -22,6 +22,7 @@ mod params;
 mod predict;
 mod reachability;
 mod selection;
+mod separated;
 pub mod source;
 pub mod source_predict;
 mod sparse;

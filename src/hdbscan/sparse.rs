@@ -39,6 +39,7 @@ impl SparseDataset<'_> {
             let mut edges = buffer::collect(row_count, []);
             Boruvka::new(&first_rows, &core_distances).find_forest(
                 &index,
+                f64::INFINITY,
                 forest_progress,
                 &mut edges,
             )?;

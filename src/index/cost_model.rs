@@ -74,8 +74,10 @@ fn iter_rows(matrix: ArrayView2<'_, f32>) -> impl Iterator<Item = &[f32]> {
 /// A rough estimate of the distance between nearest neighbors.
 pub fn estimate_spacing(centered: ArrayView2<f32>) -> f32 {
     let rows = iter_rows(centered).step_by(centered.nrows().div_ceil(31));
-    let distances = measure_pairs(rows, centered.ncols() - 1).into_iter().map(|pair| pair.0.into());
-    (find_median(distances.chain([0.0])) / 100.0) as f32
+    let pairs = measure_pairs(rows, centered.ncols() - 1);
+    let distances = || pairs.iter().map(|pair| f64::from(pair.0)).chain([0.0]);
+    // Near-equal rows, such as multiples of one vector under cosine, set the spacing if they are many.
+    (find_median(distances()) / 100.0).min(find_quantile(distances(), 0.05)) as f32
 }
 
 /// Whether rounding to `f32` leaves many pairs undecided that are clearly not neighbors.

@@ -30,7 +30,9 @@ use crate::index::SpatialIndex;
 use crate::index::config::SearchStrategy;
 use crate::index::layout::TileLayout;
 use crate::index::points::IndexedPoints;
+use crate::index::storage::approximate::AffineTransform;
 use crate::metric::distance::{ExactDistance, Row};
+use crate::metric::norm::Norm;
 use crate::runtime::parallel;
 use crate::runtime::progress::ProgressShare;
 
@@ -113,6 +115,22 @@ impl<'a> Search<'a> {
     #[inline(always)]
     pub fn is_exact(&self) -> bool {
         self.filter.is_exact
+    }
+
+    /// The transform to centered rows, if their Euclidean distances bound those of all pairs from below,
+    /// and no pair is excluded.
+    pub fn get_euclidean_transform(&self) -> Option<&'a AffineTransform> {
+        let is_one_space = self.references.layout.groups.len() == 1 && self.time_window.is_none();
+        self.index
+            .config
+            .storage
+            .get_transform()
+            .filter(|_| is_one_space && self.filter.norm == Norm::SquaredL2)
+    }
+
+    /// A lower bound on the reduced distance of two points whose centered rows are `length` apart.
+    pub fn bound_reduced_below(&self, length: f64) -> f64 {
+        self.filter.compute_bounds(length, length).0
     }
 
     /// The rows of a query and of an indexed point, given their sorted indices.

@@ -185,11 +185,8 @@ pub fn load_halves<S: Simd>(simd: S, values: &[f64; LANES]) -> [f64x8<S>; 2] {
 #[inline(always)]
 pub fn find_below<S: Simd>(simd: S, values: &[f64; LANES], bounds: &[f64; LANES]) -> LaneMask {
     let (values, bounds) = (load_halves(simd, values), load_halves(simd, bounds));
-    let bits = [0, 1].map(
-        #[inline(always)]
-        |half| values[half].simd_lt(bounds[half]).to_bitmask() as u8,
-    );
-    LaneMask(u16::from_le_bytes(bits))
+    let (low, high) = (values[0].simd_lt(bounds[0]), values[1].simd_lt(bounds[1]));
+    LaneMask((low.to_bitmask() | high.to_bitmask() << 8) as u16)
 }
 
 /// The low 16 bits of each lane.

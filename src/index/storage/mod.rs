@@ -52,6 +52,15 @@ impl StorageKind {
         }
     }
 
+    pub fn get_transform(&self) -> Option<&AffineTransform> {
+        match self {
+            Self::Exact => None,
+            Self::Centered { transform, .. }
+            | Self::Rotated { transform, .. }
+            | Self::Quantized { transform, .. } => Some(transform),
+        }
+    }
+
     pub fn get_encoder(&self) -> &PrefixEncoder {
         let Self::Quantized { encoder, .. } = self else { unreachable!("the search is pruned") };
         encoder
