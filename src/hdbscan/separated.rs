@@ -286,3 +286,53 @@ fn measure_distance(a: ArrayView1<f32>, b: ArrayView1<f32>) -> f64 {
     );
     vectorized!(_ => a.iter().zip(b).fold(0.0, |sum: f64, (&a, &b)| sum.algebraic_add((f64::from(a) - f64::from(b)).powi(2)))).sqrt()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::{IndexOptions, SpatialIndex};
+    use crate::{Algorithm, Dataset, Metric, Points, Result};
+
+    /// On a line the gap is the distance itself, and far from the origin rounding decides.
+    #[test]
+    fn gaps_bound_the_distances_between_collinear_parts() -> Result<()> {
+        let get_position = |row: u32| {
+            f64::from(row / 20) * 10.0 + f64::from(row / 60) * 1e4 + f64::from(row).sin()
+        };
+        let values = (0..100).flat_map(|row| {
+            (1..=20).map(move |column| get_position(row) * f64::from(column).cos())
+        });
+        let values: Vec<f64> = values.collect();
+        let dataset = Dataset::new(Points::new(&values, 20)?, Metric::Euclidean);
+        let options = IndexOptions {
+            eps: None,
+            algorithm: Algorithm::Brute,
+            is_self_join: true,
+            query_count: None,
+            merge_rule: None,
+        };
+        let index = SpatialIndex::build(dataset.embed()?, dataset.attributes, options);
+        let (search, points) =
+            (Search::self_join(&index), index.points.layout.list_points(|_| true));
+        let transform = search.get_euclidean_transform().expect("the rows are centered");
+        let parts = Parts::new(&search, transform, &[0.0; 100], points.chunks(20).collect());
+        for (a, b) in (0..5).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let ((distance, reach), (_, other_reach)) =
+                (parts.measure_part(a)[b], parts.measure_part(b)[a]);
+            let (first, second) =
+                (parts.sort_by_reach(a, b, distance), parts.sort_by_reach(b, a, distance));
+            for (&(first_reach, point), &(second_reach, other)) in
+                first.iter().flat_map(|a| second.iter().map(move |b| (a, b)))
+            {
+                let (row, other_row) = search.get_rows(point as usize, other as usize);
+                let reduced = search.distance.compute_reduced(row, other_row);
+                assert!(parts.bound_distance(distance, [reach, other_reach]) <= reduced);
+                assert!(
+                    (0.9 * reduced..=reduced)
+                        .contains(&parts.bound_distance(distance, [first_reach, second_reach]))
+                );
+            }
+        }
+        Ok(())
+    }
+}

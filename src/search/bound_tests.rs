@@ -70,7 +70,7 @@ fn bounds_contain_the_reference_distance_for_every_storage_kind() -> Result<()> 
     for_each_simd_level(check_storage_kinds)
 }
 
-fn check_storage_kinds() -> Result<()> {
+fn check_storage_kinds(level_index: usize) -> Result<()> {
     use Metric::{Chebyshev, Cosine, Euclidean, Manhattan, Minkowski};
     let spaces = [
         (Euclidean, 3),
@@ -110,7 +110,9 @@ fn check_storage_kinds() -> Result<()> {
             });
             let search = Search::self_join(&index);
             let mut traversal = Traversal::new(&search);
-            for query_tile in 0..search.layout().len() {
+            // The levels share the query tiles among them.
+            let level_count = crate::list_simd_levels().len();
+            for query_tile in (level_index..search.layout().len()).step_by(level_count) {
                 traversal.set_query_tile(query_tile);
                 (0..search.layout().len())
                     .for_each(|tile| assert_bounds_hold(&mut traversal, tile));

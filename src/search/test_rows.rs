@@ -17,9 +17,13 @@ pub enum Shape {
     Sentinels,
     /// Opposite rows whose rounding errors all point along their difference: the worst case.
     AlignedErrors,
+    /// One column sets the scale of half the rows, whose other columns then round coarsely.
+    HugeColumn,
+    /// Prefixes can hold these rows without rounding.
+    Lattice,
 }
 
-pub const SHAPES: [Shape; 8] = [
+pub const SHAPES: [Shape; 10] = [
     Shape::Uniform,
     Shape::LargeOffset,
     Shape::HeavyTails,
@@ -28,15 +32,17 @@ pub const SHAPES: [Shape; 8] = [
     Shape::FarOutliers,
     Shape::Sentinels,
     Shape::AlignedErrors,
+    Shape::HugeColumn,
+    Shape::Lattice,
 ];
 
-/// Run `test` at each SIMD level. Other tests may run meanwhile, since no result depends on it.
-pub fn for_each_simd_level(test: impl Fn() -> Result<()>) -> Result<()> {
+/// Run `test` at each SIMD level, with its index. Other tests may run meanwhile, since no result depends on it.
+pub fn for_each_simd_level(test: impl Fn(usize) -> Result<()>) -> Result<()> {
     static LEVEL_LOCK: Mutex<()> = Mutex::new(());
     let _guard = LEVEL_LOCK.lock();
-    crate::list_simd_levels().into_iter().rev().try_for_each(|level| {
+    crate::list_simd_levels().into_iter().rev().enumerate().try_for_each(|(index, level)| {
         assert!(crate::set_simd_level(level));
-        test()
+        test(index)
     })
 }
 
@@ -58,6 +64,9 @@ pub fn generate_rows(shape: Shape, column_count: usize) -> Vec<f64> {
             Shape::AlignedErrors if row % 8 > 1 => 0.0,
             Shape::AlignedErrors if column == 0 => sign,
             Shape::AlignedErrors => sign * ((noise.abs() * 100.0).floor() + 0.499) / 32767.0,
+            Shape::HugeColumn if column == column_count - 1 => 1e4 * sign,
+            Shape::Lattice if column < 16 => 0.0,
+            Shape::Lattice => (0.6 * noise).round(),
             _ => noise,
         }
     };

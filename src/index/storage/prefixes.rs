@@ -325,3 +325,16 @@ fn mix_leading_columns<S: Simd>(simd: S, columns: &mut [[f32; LANES]]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gain_covers_directions_that_are_not_orthogonal() {
+        // A vector along two equal directions has twice its squared length in their coordinates.
+        let directions = ndarray::array![[0.6, 0.8, 0.0], [0.6, 0.8, 0.0], [0.0, 0.0, 1.0]];
+        let gain = PrefixEncoder::new(PrefixPlan::new(3, 1.0, true), directions.view()).gain;
+        assert!((2f32.sqrt()..1.415).contains(&gain), "{gain}");
+    }
+}

@@ -231,3 +231,31 @@ impl TransposedRows {
         products
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relative_error_covers_a_row_whose_codes_all_round_by_half() {
+        let rows = QuantizedRows::new(1, 400, |_, out| {
+            out.fill(0.499);
+            (out[0], out[400]) = (MAX_CODE, 0.0);
+        });
+        let ratio = rows.headers[0].error_bound / rows.headers[0].squared_norm.sqrt();
+        assert!((0.8..1.0).contains(&(ratio / rows.bound_relative_error())), "{ratio}");
+    }
+
+    #[test]
+    fn products_of_constant_rows_do_not_overflow() {
+        for column_count in [16, 100, 1000, 5000] {
+            let rows = QuantizedRows::new(1, column_count, |_, out| out.fill(1.0));
+            let (header, mut tile) = (rows.headers[0], TransposedRows::default());
+            tile.load(&rows, &[0; LANES], usize::MAX);
+            let product = vectorized!(simd => tile.multiply(simd, &rows, &[0; LANES])[0][0]);
+            for squared_norm in [header.squared_norm, product * header.scale * header.scale] {
+                assert!((squared_norm / column_count as f32 - 1.0).abs() < 1e-3, "{squared_norm}");
+            }
+        }
+    }
+}

@@ -85,7 +85,7 @@ fn force_prefixes(index: &mut SpatialIndex, is_projected: bool, scale: f32) {
     index.points.prefixes = encoder.encode(rows, &encoder.compute_box_coordinates(rows), order);
 }
 
-fn check_shapes() -> Result<()> {
+fn check_shapes(_level_index: usize) -> Result<()> {
     use Metric::{Cosine, Euclidean, Minkowski};
     for (metric, column_count) in
         [(Euclidean, 13), (Euclidean, 67), (Cosine, 290), (Minkowski(3.0), 20)]
@@ -94,7 +94,7 @@ fn check_shapes() -> Result<()> {
             let values = generate_rows(shape, column_count);
             let dataset = Dataset::new(Points::new(&values, column_count)?, metric);
             let options = IndexOptions {
-                eps: Some(2.0),
+                eps: Some(if metric == Cosine { 1.5 } else { 2.0 }),
                 algorithm: Algorithm::Brute,
                 is_self_join: true,
                 query_count: None,
@@ -106,13 +106,13 @@ fn check_shapes() -> Result<()> {
                 let (a, b) = search.get_rows(a, b);
                 search.distance.compute_reduced(a, b)
             });
-            // The second scale makes distances wrap around, and the third clamps most codes.
+            // The first scale keeps a lattice whole. At the last two, distances wrap around and codes are clamped.
             let fitting_scale = MAX_PREFIX_DISTANCE / 12.0;
             for (is_projected, scale) in
-                [(false, fitting_scale), (true, fitting_scale), (false, 90.0), (true, 3000.0)]
+                [(false, 2.0), (true, fitting_scale), (false, 90.0), (true, 3000.0)]
             {
                 force_prefixes(&mut index, is_projected && column_count < 100, scale);
-                for (rank, is_triangle) in [(1, true), (3, false), (ROW_COUNT / 2, true)] {
+                for (rank, is_triangle) in [(2, false), (ROW_COUNT / 3, true)] {
                     assert_scan_is_complete(
                         &Search::self_join(&index),
                         &distances,

@@ -74,6 +74,10 @@ impl<S: Simd> ByteProducts<S> {
     }
 
     #[inline(always)]
+    #[expect(
+        clippy::trivially_copy_pass_by_ref,
+        reason = "a copy is loaded as one integer, and then split"
+    )]
     pub fn accumulate(self, simd: S, queries: &QueryWords, references: &[i32; 2]) -> Self {
         let mut sums = self.0;
         for i in 0..2 {
