@@ -8,6 +8,7 @@ from typing import Any
 import dask.dataframe as dd
 from dask.core import get_dependencies
 from dask.dataframe.dispatch import make_meta
+from dask.utils import key_split
 
 type FrameOrSeries = dd.DataFrame | dd.Series
 
@@ -42,6 +43,18 @@ def merges_partitions(collection: object) -> bool:
     if not isinstance(collection, FRAME_TYPES):
         return False
     return any(fan_in > 1 for fan_in in _count_tasks_by_fan_in(collection.optimize()))
+
+
+def find_unordered_shuffles(collection: Any) -> set[Any]:
+    """Return the barrier task of each shuffle in `collection` whose row order depends on timing."""
+    tasks = dict(collection.__dask_graph__())
+    return {
+        key
+        for key in tasks
+        if key_split(key) in ("barrier", "shuffle-barrier")  # on disk, and peer to peer
+        # An array's `rechunk` has a barrier too, but preserves the order.
+        and not any("rechunk" in key_split(source) for source in get_dependencies(tasks, key))
+    }
 
 
 def _count_tasks_by_fan_in(frame: FrameOrSeries) -> Counter[int]:

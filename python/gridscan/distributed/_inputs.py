@@ -10,7 +10,7 @@ import numpy as np
 
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._validation.containers import format_type
-from gridscan.distributed._frames import FRAME_TYPES, zip_frames
+from gridscan.distributed._frames import FRAME_TYPES, find_unordered_shuffles, zip_frames
 from gridscan.distributed._graph import DaskCollection, Graph, Stage
 
 _COLLECTION_TYPES = (da.Array, *FRAME_TYPES)
@@ -64,10 +64,28 @@ def add_aligned_stages(graph: Graph, collections: dict[str, DaskCollection]) -> 
             stages[name] = graph.add_collection(collection)
         else:
             frames[name] = collection
+    if len(collections) > 1 and len(frames) < len(collections):
+        _validate_shared_shuffles(collections)
     if frames:
         partitions = graph.add_collection(zip_frames(list(frames.values())))
         stages.update(zip(frames, graph.unzip(partitions, len(frames)), strict=True))
     return stages
+
+
+def _validate_shared_shuffles(collections: dict[str, DaskCollection]) -> None:
+    """Raise `ValueError` unless all `collections` get their row order from the same shuffles.
+
+    Frames are optimized together, but each conversion to an array copies the frame's shuffles.
+    """
+    shuffles = {name: find_unordered_shuffles(item) for name, item in collections.items()}
+    reference_name, expected = next(iter(shuffles.items()))
+    for name, actual in shuffles.items():
+        if actual != expected:
+            raise ArgumentValueError(
+                t"{Argument(reference_name)} and {Argument(name)} do not share one Dask shuffle, "
+                t"so their row orders can differ: pass columns of one frame without converting "
+                t"them to arrays, or call persist() on the frame first"
+            )
 
 
 def _validate_chunk_count(

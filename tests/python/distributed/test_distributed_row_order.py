@@ -3,6 +3,7 @@
 import itertools
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 import gridscan
 from gridscan import ArgumentValueError
 from gridscan.distributed import _hashing, _tasks
+from gridscan.distributed._frames import find_unordered_shuffles
 from support.dask import (
     REORDERINGS,
     assert_same_clusters,
@@ -354,3 +356,32 @@ def test_chunk_recomputed_in_another_order_raises(monkeypatch):
     labels = gridscan.distributed.cluster(create_unordered_frame()[COORDINATES], 1)
     with pytest.raises(ArgumentValueError, match=r"worker failure.*persist"):
         labels.persist()
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+@pytest.mark.parametrize("name", ["sample_weight", "groups", "time"])
+@pytest.mark.parametrize("is_array", [False, True])
+def test_array_with_its_own_shuffle_is_rejected(method, name, is_array):
+    frame = dd.from_pandas(TABLE, npartitions=3).shuffle("id", shuffle_method=method)
+    options = {name: frame.weight.values if is_array else frame.weight}
+    if name == "time":
+        options["eps_time"] = 1
+    with pytest.raises(ArgumentValueError, match=f"X and {name} do not share one Dask shuffle"):
+        gridscan.distributed.cluster(frame[COORDINATES].values, 1, **options)
+
+
+def test_arrays_with_a_common_row_order_are_accepted():
+    frame = dd.from_pandas(TABLE, npartitions=3).shuffle("id", shuffle_method="disk")
+    persisted = frame.persist()
+    labels = gridscan.distributed.cluster(
+        persisted[COORDINATES].values, 1, 4, sample_weight=persisted.weight
+    )
+    table = persisted.compute()
+    expected = gridscan.cluster(table[COORDINATES], 1, 4, sample_weight=table.weight)
+    assert_array_equal(labels.compute(), expected.labels)
+
+    matrix = frame[[*COORDINATES, "weight"]].values
+    assert len(find_unordered_shuffles(matrix[:, :2])) == 1
+    assert find_unordered_shuffles(matrix[:, :2]) == find_unordered_shuffles(matrix[:, 2])
+    rechunked = da.ones((8, 8), chunks=(1, 8)).rechunk((8, 1), method="p2p")
+    assert not find_unordered_shuffles(rechunked)
