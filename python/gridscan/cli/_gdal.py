@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +19,16 @@ def get_gdal_path(path: str | Path) -> str:
     # It also splits a path at "!" and ";", unless the path is in a virtual file system.
     is_literal = vsi_path(absolute_path) == absolute_path
     return absolute_path if is_literal else f"/vsisubfile/0,{absolute_path}"
+
+
+@contextmanager
+def use_writable_path(staged_path: Path) -> Iterator[str]:
+    """Yield a name by which pyogrio can create `staged_path`, which /vsisubfile cannot."""
+    if get_gdal_path(staged_path) == str(staged_path):
+        yield str(staged_path)
+    else:
+        with chdir(staged_path.parent):
+            yield staged_path.name
 
 
 @contextmanager

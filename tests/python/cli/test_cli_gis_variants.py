@@ -61,6 +61,18 @@ def test_format_is_read_from_any_path(run, extension, directory):
     )
 
 
+@pytest.mark.parametrize("extension", ["gpkg", "shp"])
+def test_temporary_directory_may_have_any_name(run, monkeypatch, extension):
+    write_points("t.zip")
+    (directory := Path("new! a;b").absolute()).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(directory))
+    for _ in range(2):  # The second run opens the existing GeoPackage.
+        result = run(f"cluster t.zip {FLAGS} -o o.{extension}")
+        assert result.status == 0, result.err
+        assert geopandas.read_file(f"o.{extension}").cluster.tolist() == EXPECTED_LABELS
+    assert not any(directory.iterdir())
+
+
 @pytest.mark.parametrize("extension", ["json", "gpx", "kml", "kmz", "fgb", "zip"])
 def test_truncated_file_is_reported(run, extension):
     write_points(path := f"t.{extension}")

@@ -19,7 +19,7 @@ from gridscan.cli import _formats, _geopackage
 from gridscan.cli._atomic_files import AtomicFiles
 from gridscan.cli._errors import format_names
 from gridscan.cli._formats import Format
-from gridscan.cli._gdal import get_gdal_path, stage_file, validate_free_space
+from gridscan.cli._gdal import get_gdal_path, stage_file, use_writable_path, validate_free_space
 from gridscan.cli.writers.feature_table import Features, find_unused_name, validate_column_names
 from gridscan.cli.writers.gis_attributes import convert_attributes, validate_stored_column
 
@@ -73,15 +73,16 @@ def _write_with_gdal(path: Path, layer_name: str | None, features: Features) -> 
     # A rollback would free the space whose lack `validate_free_space` detects.
     pyogrio.set_gdal_config_options({"OGR_SQLITE_JOURNAL": "OFF"})
     try:
-        pyogrio.write_arrow(
-            features.attributes.append_column(features.geometry_name, wkb),
-            get_gdal_path(path),
-            layer=layer_name,
-            geometry_name=features.geometry_name,
-            geometry_type=_get_geometry_type(features),
-            crs=None if features.crs is None else features.crs.to_wkt(),
-            layer_options=layer_options,
-        )
+        with use_writable_path(path) as gdal_path:
+            pyogrio.write_arrow(
+                features.attributes.append_column(features.geometry_name, wkb),
+                gdal_path,
+                layer=layer_name,
+                geometry_name=features.geometry_name,
+                geometry_type=_get_geometry_type(features),
+                crs=None if features.crs is None else features.crs.to_wkt(),
+                layer_options=layer_options,
+            )
     finally:
         pyogrio.set_gdal_config_options({"OGR_SQLITE_JOURNAL": None})
 
