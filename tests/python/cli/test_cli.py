@@ -221,6 +221,18 @@ def test_api_errors_have_one_based_row_numbers(run):
     assert "swapped" in error_line
 
 
+@pytest.mark.parametrize("output_path", ["o.csv", "o.parquet"])
+def test_plain_csv_does_not_import_pandas(tmp_path, output_path):
+    (tmp_path / "t.csv").write_text('x,y,name\n0,0.5,"a, b"\n1,0.5,é\n', "utf-8")
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "cluster", "t.csv", "--eps", "1"]
+    result = subprocess.run(
+        [*command, "-o", output_path], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    modules = {entry.rpartition("|")[2].strip() for entry in result.stderr.splitlines()}
+    assert "pyarrow" in modules
+    assert "pandas" not in modules
+
+
 def test_a_missing_library_names_the_extra(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     monkeypatch.delitem(sys.modules, "gridscan.cli.readers.las.reader", raising=False)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridscan._validation.containers import MAX_EXACT_INTEGER
+from gridscan.cli._arrow_buffers import convert_to_numpy
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.readers.base import Array
 from gridscan.cli.writers.strings import convert_to_strings
@@ -62,7 +63,7 @@ def convert_to_numbers(name: str, column: pa.ChunkedArray) -> Array:
     if pa.types.is_integer(column.type) and column.null_count and exceeds_exact_range(column):
         return np.array(column.to_pylist(), object)
     # Copy out of Arrow's memory pool, which retains freed memory, into a numpy allocation.
-    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+    chunks = [convert_to_numpy(chunk) for chunk in column.chunks]
     return np.concatenate(chunks) if chunks else np.empty(0)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridscan.cli._arrow_buffers import create_strings
 from gridscan.cli._errors import CliError, quote_text
 from gridscan.cli.writers.strings import concatenate_strings
 
@@ -88,7 +89,8 @@ class NumberParser:
     def normalize(self, cells: pa.Array) -> pa.Array:
         """Convert `cells` to pyarrow's number syntax, with null for a missing value."""
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
-        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_VALUES)), None, cells)
+        is_missing = pc.is_in(pc.ascii_lower(cells), create_strings(MISSING_VALUES))
+        cells = pc.if_else(is_missing, pa.nulls(1, cells.type)[0], cells)
         other_separator = _OTHER_SEPARATOR[self.decimal_separator or "."]
         content = concatenate_strings(_get_valid_strings(cells))
         if pc.string_is_ascii(content).false_count:

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gridscan.cli._arrow_buffers import wrap_numbers
 from gridscan.cli._errors import CliError
 from gridscan.cli.writers.metadata import update_column_metadata
 
@@ -25,12 +26,6 @@ def _convert_column(column: NDArray[Any]) -> pa.Array:
     return array
 
 
-def _wrap_numbers(numbers: NDArray[Any]) -> pa.Array:
-    """`pyarrow.array` for contiguous numbers, without its slow import of `numpy.ma`."""
-    buffers = [None, pa.py_buffer(numbers)]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
-
-
 def append_columns(
     batches: Iterable[pa.RecordBatch],
     kept_columns: Sequence[int],
@@ -47,7 +42,7 @@ def append_columns(
             break
         labelled = batch.select(kept_columns)
         for name, values in added_columns.items():
-            labelled = labelled.append_column(name, _wrap_numbers(values[rows]))
+            labelled = labelled.append_column(name, wrap_numbers(values[rows]))
         if metadata is None:
             metadata = update_column_metadata(labelled.schema, added_columns.keys())
         yield labelled.replace_schema_metadata(metadata or None)

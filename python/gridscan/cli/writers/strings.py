@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridscan.cli._arrow_buffers import create_strings, wrap_numbers
+
 # Arrow formats dates only within the years -32767 to 32767, which is about this many days.
 _MAX_FORMATTED_DAY = 11_000_000
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -36,7 +38,8 @@ def convert_to_strings(column: pa.Array) -> pa.Array:
 
 def concatenate_strings(strings: pa.Array) -> pa.Array:
     """Join non-null `strings` into one element, which a regex searches faster than many."""
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), "")
+    offsets = wrap_numbers(np.array([0, len(strings)], np.int32))
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, strings), create_strings([""])[0])
 
 
 def _format_values(values: list[Any], format_value: Callable[[Any], str]) -> pa.Array:

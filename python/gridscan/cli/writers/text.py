@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridscan.cli import _formats
+from gridscan.cli._arrow_buffers import create_strings
 from gridscan.cli._compression import open_codec
 from gridscan.cli._dialect import Dialect
 from gridscan.cli._formats import SPACES
@@ -55,17 +56,18 @@ def write_in_dialect(
 
 
 def _format_header_row(cells: Sequence[str], dialect: Dialect) -> bytes:
-    quoted_cells = _quote_cells(pa.array(cells, pa.string()), dialect).to_pylist()
+    quoted_cells = _quote_cells(create_strings(cells), dialect).to_pylist()
     return (dialect.separator.join(quoted_cells) + dialect.line_terminator).encode()
 
 
 def _format_batch(batch: pa.RecordBatch, dialect: Dialect) -> pa.Buffer:
     """Format `batch` as UTF-8, quoting only the cells that require it."""
-    columns = [convert_to_strings(column).fill_null("") for column in batch.columns]
+    empty, separator, terminator = create_strings(["", dialect.separator, dialect.line_terminator])
+    columns = [convert_to_strings(column).fill_null(empty) for column in batch.columns]
     if not dialect.has_raw_cells:
         columns = [_quote_cells(column, dialect) for column in columns]
-    rows = pc.binary_join_element_wise(*columns, dialect.separator)
-    lines = pc.binary_join_element_wise(rows, dialect.line_terminator, "")
+    rows = pc.binary_join_element_wise(*columns, separator)
+    lines = pc.binary_join_element_wise(rows, terminator, empty)
     return concatenate_strings(lines)[0].as_buffer()
 
 
@@ -78,7 +80,10 @@ def _quote_cells(cells: pa.Array, dialect: Dialect) -> pa.Array:
     elif not _contains_any(cells, characters):
         return cells  # A search of all the bytes is several times faster than the regex.
     needs_quotes = pc.match_substring_regex(cells, pattern)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    quote, empty = create_strings(['"', ""])
+    quoted = pc.binary_join_element_wise(
+        quote, pc.replace_substring(cells, '"', '""'), quote, empty
+    )
     return pc.if_else(needs_quotes, quoted, cells)
 
 

@@ -8,6 +8,7 @@ import enum
 import mmap
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -91,7 +92,7 @@ def _is_well_formed(content: mmap.mmap, start: int, syntax: Syntax, *exclusions:
     quoted = "|".join(rf'"(?:[^"{characters}]|"")*" *' for characters in exclusions)
     cell = rf'{padding}(?:{quoted}|[^"{space}{boundary}][^{boundary}]*)?'
     # The file is one binary value, which RE2 matches in linear time without a copy.
-    offsets = pa.array([start, len(content)], pa.int64()).buffers()[1]
+    offsets = pa.py_buffer(np.array([start, len(content)], np.int64))
     value = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])
     return bool(pc.match_substring_regex(value, rf"\A(?:{cell}[{boundary}])*{cell}\z")[0])
 
