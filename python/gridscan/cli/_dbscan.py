@@ -32,6 +32,7 @@ def run_cluster(options: Options) -> None:
                 eps,
                 border=options.border,
                 min_cluster_size=options.min_cluster_size,
+                copy=False,
                 progress=run.progress,
                 **arguments,
             )
@@ -54,7 +55,7 @@ def run_eps(options: Options) -> None:
             for index, factor in enumerate(() if options.quiet else NEARBY_FACTORS, 1):
                 run.progress_bar.update_stage(index / (len(NEARBY_FACTORS) + 1))
                 trial_eps = float(f"{eps * factor:.{_SUGGESTION_DIGITS}g}")
-                result = gridscan.cluster(X, trial_eps, **arguments)
+                result = gridscan.cluster(X, trial_eps, copy=False, **arguments)
                 outcomes.append(
                     f"At {factor:.2f} x the suggestion, {run.format_eps(trial_eps)}: "
                     f"{format_count(result.n_clusters, 'cluster')}, "

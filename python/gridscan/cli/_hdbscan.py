@@ -24,6 +24,7 @@ def run_hdbscan(options: Options) -> None:
         with translate_api_errors():
             hierarchy = gridscan.build_hierarchy(
                 run.get_coordinates(),
+                copy=False,
                 progress=run.progress,
                 **run.get_api_arguments(),
             )
