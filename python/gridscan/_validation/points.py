@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gridscan import _native
 from gridscan._errors import Argument, ArgumentTypeError, ArgumentValueError
 from gridscan._geo import Area, GeometrySource, is_geometry
+from gridscan._text import format_count
 from gridscan._types import Matrix
 from gridscan._validation.arrays import ColumnBlock, convert_to_column_blocks, fits_float64
 from gridscan._validation.containers import MAX_EXACT_INTEGER
@@ -157,7 +158,8 @@ def validate_column_count(name: str, count: int, expected_count: int) -> None:
     """Reject query rows whose column count differs from that of the clustered rows."""
     if count != expected_count:
         raise ArgumentValueError(
-            t"{Argument(name)} has {count} columns, but {Argument('X')} has {expected_count}"
+            t"{Argument(name)} has {format_count(count, 'column')}, "
+            t"but {Argument('X')} has {expected_count:,}"
         )
 
 
