@@ -114,7 +114,7 @@ impl Elements<'_> {
         }
         match self {
             Self::F64(_) | Self::F32(_) => unreachable!("the elements are packed"),
-            Self::F16(values) => values[range].convert_to_f32_slice(output),
+            Self::F16(values) => widen_halves(&values[range], output),
             Self::U8(values) => convert(&values[range], output),
             Self::I8(values) => convert(&values[range], output),
             Self::Bits(bytes) => {
@@ -124,6 +124,29 @@ impl Elements<'_> {
             }
         }
     }
+}
+
+/// The library's conversion makes a call for each vector, which takes several times as long as a loop.
+#[cfg_attr(
+    not(target_arch = "x86_64"),
+    expect(unused_mut, reason = "only x86 shortens the slices")
+)]
+fn widen_halves(mut values: &[f16], mut output: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::runtime::simd::level().as_avx2() {
+        use std::arch::x86_64::_mm256_cvtph_ps;
+        fearless_simd::kernel!(
+            fn widen_vectors(avx2: Avx2, values: &[[u16; 8]], output: &mut [[f32; 8]]) {
+                for (output, &vector) in output.iter_mut().zip(values) {
+                    *output = bytemuck::cast(_mm256_cvtph_ps(bytemuck::cast(vector)));
+                }
+            }
+        );
+        let len = values.len() / 8 * 8;
+        widen_vectors(avx2, values.reinterpret_cast().as_chunks().0, output.as_chunks_mut().0);
+        (values, output) = (&values[len..], &mut output[len..]);
+    }
+    values.convert_to_f32_slice(output);
 }
 
 static BITS_BY_BYTE: [[f32; 8]; 256] = {

@@ -171,7 +171,13 @@ impl MatchCriterion for LeastReachability<'_> {
             reference,
             distance.convert_level(max_distance),
         );
-        Some(distance.overestimate_reduced(reachability))
+        // No reachability is below the query's core distance, and of those that equal it the nearest wins.
+        let is_minimal = reachability <= self.core_distances[query];
+        Some(if is_minimal {
+            distance.include_ties(max_distance)
+        } else {
+            distance.overestimate_reduced(reachability)
+        })
     }
 
     fn get_key(&self, query: usize, reference: usize, reduced: f64) -> MatchKey {

@@ -25,7 +25,7 @@ pub trait MatchCriterion: Sync {
     /// The greatest distance of a match as good as `reference`, which is at most `max_distance`
     /// away. `None` if `reference` is not eligible.
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64>;
-    /// The best match has the least key.
+    /// The best match has the least key. For one pair, it does not fall as `reduced` grows.
     fn get_key(&self, query: usize, reference: usize, reduced: f64) -> Self::Key;
     /// Receive the best match of a query that has one.
     fn accept(&self, query: usize, reference: usize, reduced: f64);
@@ -148,12 +148,30 @@ impl<C: MatchCriterion> Matcher<'_, C> {
         threshold: f64,
         candidates: &mut Vec<Candidate>,
     ) -> Option<Candidate> {
-        (candidates.drain(..).filter(|candidate| candidate.lower <= threshold))
-            .map(|candidate| candidate.resolve(self.search, query))
+        let get_key = |candidate: &Candidate, reduced| {
+            self.criterion.get_key(query, candidate.sorted_index as usize, reduced)
+        };
+        // Keys grow with distance, so bounds rule out most candidates before their exact distance.
+        for is_filtered in [false, true] {
+            candidates.retain(|candidate| candidate.lower <= threshold);
+            if candidates.len() < 2 || self.search.is_exact() {
+                break;
+            }
+            let certain = candidates.iter().filter(|candidate| candidate.upper <= threshold);
+            if let Some(max_key) =
+                certain.map(|candidate| get_key(candidate, candidate.upper)).min()
+            {
+                candidates.retain(|candidate| get_key(candidate, candidate.lower) <= max_key);
+            }
+            if !is_filtered && candidates.len() > 1 {
+                candidates
+                    .iter_mut()
+                    .for_each(|candidate| candidate.tighten(self.search, query, threshold));
+            }
+        }
+        (candidates.drain(..).map(|candidate| candidate.resolve(self.search, query)))
             .filter(|candidate| candidate.lower <= threshold)
-            .min_by_key(|best| {
-                self.criterion.get_key(query, best.sorted_index as usize, best.lower)
-            })
+            .min_by_key(|best| get_key(best, best.lower))
     }
 }
 

@@ -38,13 +38,20 @@ impl Candidate {
         Self { lower: reduced, upper: reduced, ..self }
     }
 
+    /// Tighten the bounds at a fraction of the exact distance's cost, unless both are above `threshold`.
+    pub fn tighten(&mut self, search: &Search, query: usize, threshold: f64) {
+        if self.lower < self.upper {
+            let (a, b) = search.get_rows(query, self.sorted_index as usize);
+            let (lower, upper) = search.distance.bound_reduced(a, b, threshold);
+            (self.lower, self.upper) = (self.lower.max(lower), self.upper.min(upper));
+        }
+    }
+
     /// Tighten bounds that include 0. They could never lower a threshold below near-equal rows.
     pub fn refine_near_zero(&mut self, search: &Search, query: usize) {
         if self.lower == 0.0 && self.upper > 0.0 {
-            let (a, b) = search.get_rows(query, self.sorted_index as usize);
-            let (lower, upper) = search.distance.bound_reduced(a, b, self.upper);
-            (self.lower, self.upper) = (lower, upper.min(self.upper));
-            if lower == 0.0 {
+            self.tighten(search, query, self.upper);
+            if self.lower == 0.0 {
                 *self = self.resolve(search, query);
             }
         }
@@ -141,15 +148,13 @@ impl CandidateList {
             // A single undecided candidate is the answer, which the filter cannot supply.
             is_filtered |= self.candidates.iter_mut().filter(is_undecided).count() == 1;
             for candidate in self.candidates.iter_mut().filter(is_undecided) {
-                let (a, b) = search.get_rows(query, candidate.sorted_index as usize);
-                let (new_lower, new_upper) = if is_filtered {
-                    let reduced = search.distance.compute_reduced(a, b);
-                    (reduced, reduced)
+                if is_filtered {
+                    let exact = candidate.resolve(search, query);
+                    (candidate.lower, candidate.upper) =
+                        (candidate.lower.max(exact.lower), candidate.upper.min(exact.upper));
                 } else {
-                    search.distance.bound_reduced(a, b, upper)
-                };
-                candidate.lower = candidate.lower.max(new_lower);
-                candidate.upper = candidate.upper.min(new_upper);
+                    candidate.tighten(search, query, upper);
+                }
             }
             (is_filtered, is_exact) = (true, is_filtered);
         }

@@ -91,3 +91,27 @@ impl BoxLanes {
         LaneMask::from_simd(squares.simd_le(radii * radii.abs()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::simd::vectorized;
+
+    #[test]
+    fn boxes_are_within_a_radius_from_their_exact_gap_on() {
+        // The gap is 1 on every axis, on alternating sides.
+        let create_point = |offset: f32| std::array::from_fn(|axis| offset * [1.0, -1.0][axis % 2]);
+        let [mut first, mut second] =
+            [0.0, 2.0].map(|offset| ProjectedBox::around(create_point(offset)));
+        first.include(&ProjectedBox::around(create_point(1.0)));
+        second.include(&ProjectedBox::around(create_point(3.0)));
+        let mut lanes = BoxLanes::default();
+        lanes.set(0, &first, &[0.0; BOX_AXES]);
+        for (radius, expected) in [(4.0, true), (3.99, false), (-5.0, false)] {
+            vectorized!(simd => {
+                assert_eq!(first.is_within(simd, &second, radius), expected);
+                assert_eq!(lanes.find_within(&second, f32x16::splat(simd, radius)).contains(0), expected);
+            });
+        }
+    }
+}
