@@ -160,7 +160,7 @@ class Check:
             result = hierarchy.extract_hdbscan(**selection)
             # Only `predict` is checked, so the fitted state is taken as given.
             expected = hdbscan_reference.Result(
-                result.labels, None, None, k_distances, result._thresholds
+                result.labels, None, None, k_distances, result._thresholds, None
             )
         else:
             selection["min_samples"] = case.min_samples
