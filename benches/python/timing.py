@@ -5,6 +5,7 @@ import ctypes
 import multiprocessing
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -59,6 +60,7 @@ def measure_call(
     receiver, sender = FORK.Pipe(duplex=False)
     child = FORK.Process(target=_run_child, args=(sender, prepare, repeats, extract_output))
     child.start()
+    os.setpgid(child.pid, child.pid)
     sender.close()
     try:
         receiver.recv()
@@ -72,7 +74,9 @@ def measure_call(
             raise RuntimeError(f"the timed process exited with status {child.exitcode}") from None
         return None
     finally:
-        child.kill()
+        # The whole process group, because joblib's workers outlive their parent.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
         child.join()
 
 
