@@ -153,6 +153,7 @@ class Dataset(NamedTuple):
     ) -> Predictor:
         """Convert new rows for the engine. One that equals an `is_core` row takes its label."""
         (backend, attributes), n_jobs = self, settings.n_jobs
+        is_exact_dtype = cache(attributes.is_exact_time_dtype)
 
         @cache  # New rows with finer times than those of the cores need an index in their unit.
         def build_index(
@@ -169,7 +170,9 @@ class Dataset(NamedTuple):
 
         def predict(Y: Any, groups: Any, time: Any) -> Labels:
             rows, row_count, is_missing, compute_keys, _ = backend.convert_queries(Y, settings)
-            query_attributes = attributes.convert_query_attributes(groups, time, row_count)
+            query_attributes = attributes.convert_query_attributes(
+                groups, time, row_count, is_exact_dtype
+            )
             index, core_by_key = build_index(query_attributes.time_dtype)
             equal_cores = None
             if compute_keys is not None:

@@ -13,7 +13,12 @@ from gridscan._validation.durations import get_tick_seconds
 from gridscan._validation.groups import Groups, convert_groups, encode_new_groups
 from gridscan._validation.points import convert_to_points
 from gridscan._validation.time_columns import convert_time_column
-from gridscan._validation.times import Times, convert_query_times, convert_time_arguments
+from gridscan._validation.times import (
+    DtypePredicate,
+    Times,
+    convert_query_times,
+    convert_time_arguments,
+)
 
 _NO_ATTRIBUTES = RowAttributes()
 
@@ -47,20 +52,28 @@ class Attributes(NamedTuple):
             return _NO_ATTRIBUTES
         return RowAttributes(weights, ids)
 
-    def convert_query_attributes(self, groups: Any, time: Any, row_count: int) -> Attributes:
+    def convert_query_attributes(
+        self, groups: Any, time: Any, row_count: int, is_exact_dtype: DtypePredicate | None = None
+    ) -> Attributes:
         """The attributes of the rows given to `predict`, with the group ids of these rows.
 
-        The result is comparable with `self.convert_times(result.time_dtype)`.
+        The result is comparable with `self.convert_times(result.time_dtype)`. A caller with many
+        queries passes a cached `is_exact_time_dtype` as `is_exact_dtype`.
         """
         ids = encode_new_groups(self.groups, groups, row_count, self.skip_missing)
         new_groups = None if ids is None else self.groups and Groups(ids, self.groups.keys)
-        times = convert_query_times(self.times, time, row_count, self.skip_missing)
+        is_exact_dtype = is_exact_dtype or self.is_exact_time_dtype
+        times = convert_query_times(self.times, time, row_count, self.skip_missing, is_exact_dtype)
         return Attributes(None, new_groups, self.skip_missing, times)
 
     @property
     def time_dtype(self) -> np.dtype[Any] | None:
         """The type in which the times are compared, if there are any."""
         return None if self.times is None else self.times.dtype
+
+    def is_exact_time_dtype(self, dtype: np.dtype[Any]) -> bool:
+        """Whether `dtype` holds all times exactly. This takes linear time."""
+        return self.times is None or self.times.convert_to(dtype) is not None
 
     def convert_times(self, dtype: np.dtype[Any] | None) -> Attributes:
         """The same attributes with times of `dtype`, which must hold them exactly."""

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from gridscan._errors import SKIP_MISSING, Argument, ArgumentValueError, Row
 from gridscan._validation.containers import validate_length
 from gridscan._validation.durations import TimeWindow, convert_time_window, get_tick_seconds
 from gridscan._validation.time_columns import TimeColumn, convert_exactly, convert_time_column
+
+type DtypePredicate = Callable[[np.dtype[Any]], bool]
 
 _TIME, _EPS_TIME = Argument("time"), Argument("eps_time")
 _MAX_TICKS = 2**64 - 1  # the largest difference between two int64 values
@@ -74,9 +77,13 @@ def convert_time_arguments(time: Any, eps_time: Any, row_count: int, skip_missin
 
 
 def convert_query_times(
-    fitted: Times | None, time: Any, row_count: int, skip_missing: bool
+    fitted: Times | None,
+    time: Any,
+    row_count: int,
+    skip_missing: bool,
+    is_exact_dtype: DtypePredicate,
 ) -> Times | None:
-    """The times of new rows, in a dtype that also holds the `fitted` times exactly."""
+    """The times of new rows, in a dtype for which `is_exact_dtype` holds on the fitted times."""
     if fitted is None:
         if time is not None:
             raise ArgumentValueError(t"{_TIME} was given, but X was clustered without times")
@@ -93,7 +100,7 @@ def convert_query_times(
         )
     queries = Times(column, fitted.window)
     for dtype in fitted.dtype, queries.dtype, np.result_type(fitted.dtype, queries.dtype):
-        if (converted := queries.convert_to(dtype)) and fitted.convert_to(dtype):
+        if (converted := queries.convert_to(dtype)) and is_exact_dtype(dtype):
             return converted
     raise ArgumentValueError(
         t"{_TIME} holds {queries.dtype} and {Argument('X')} has {fitted.dtype}, but neither type "

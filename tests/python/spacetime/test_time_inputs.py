@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import gridscan
+from gridscan._validation.time_columns import convert_exactly
 
 ZONE = "Europe/Zurich"
 # Gaps of exactly one hour, then one of an hour and a second. The clocks go back at 01:00 UTC.
@@ -308,3 +309,20 @@ def test_column_name_as_time_is_rejected():
 def test_suggest_eps_error_names_eps_time_if_no_row_can_be_a_core():
     with pytest.raises(ValueError, match="lower min_samples, or raise eps_time"):
         gridscan.suggest_eps([0, 1, 2], 2, time=[0, 10, 20], eps_time=1)
+
+
+def test_repeated_predict_in_finer_unit_does_not_convert_fitted_times(monkeypatch):
+    time = np.arange(50).astype("datetime64[s]")
+    result = gridscan.cluster(np.zeros((50, 1)), 1, 2, time=time, eps_time="1s")
+    new_time = time[-1] + np.array([999, 1001], "timedelta64[ms]")
+    assert result.predict([[0], [0]], time=new_time).tolist() == [0, -1]
+
+    converted_lengths = []
+
+    def record_conversion(values, dtype):
+        converted_lengths.append(len(values))
+        return convert_exactly(values, dtype)
+
+    monkeypatch.setattr("gridscan._validation.times.convert_exactly", record_conversion)
+    assert result.predict([[0], [0]], time=new_time).tolist() == [0, -1]
+    assert set(converted_lengths) == {2}
