@@ -11,6 +11,7 @@ use super::storage::projected_box::BOX_AXES;
 use super::storage::tiles::MAX_PROJECTED_BOX_AXES;
 use super::storage::{MAX_ROTATED_COLUMNS, StorageKind, quantized};
 use super::{Algorithm, IndexOptions};
+use crate::metric::distance::Formula;
 use crate::metric::embedding::EmbeddedPoints;
 use crate::metric::norm::Norm;
 use crate::metric::predicate::NeighborPredicate;
@@ -38,6 +39,8 @@ const MIN_COLUMN_PREFIX_LEN: usize = 64;
 const MIN_VARIANCE_GAIN: f32 = 1.25;
 /// The mean cost of a pair in a scan whose boxes prune nearly everything, in the cost model's unit.
 const MIN_SCAN_COST: f32 = 6.0;
+/// Of 16 sampled pairs, this many at one distance indicate a categorical column.
+const MIN_TIED_PAIRS: usize = 4;
 
 /// Draws samples of the rows to index.
 pub struct StorageSelector<'a> {
@@ -52,6 +55,9 @@ impl StorageSelector<'_> {
     pub fn choose_storage(&self) -> Option<StorageKind> {
         let Self { embedded, partition, predicate, .. } = *self;
         let rows: Vec<usize> = self.sample_rows(31).collect();
+        if self.has_chebyshev_ties(&rows) {
+            return None;
+        }
         let transform =
             AffineTransform::new(embedded, &rows, predicate.search_radius.unwrap_or(0.0))?;
         let radius = predicate.search_radius.map(|radius| (radius * transform.scale) as f32);
@@ -83,6 +89,20 @@ impl StorageSelector<'_> {
         }
         let sort_basis = compute_principal_directions(centered.view(), MAX_PROJECTED_BOX_AXES);
         Some(StorageKind::Centered { transform, sort_basis: Some(sort_basis) })
+    }
+
+    /// Whether a nearest-neighbor search under Chebyshev finds one distance between many pairs of
+    /// `rows`, as a categorical column causes. Only exact boxes prune points that tie with a bound.
+    fn has_chebyshev_ties(&self, rows: &[usize]) -> bool {
+        let distance = self.predicate.distance;
+        if distance.formula != Formula::Norm(Norm::LInf) || self.predicate.search_radius.is_some() {
+            return false;
+        }
+        let mut distances: Vec<f64> = (rows.iter().zip(&rows[rows.len() / 2..]))
+            .map(|(&a, &b)| distance.compute_reduced((self.embedded, a), (self.embedded, b)))
+            .collect();
+        distances.sort_unstable_by(f64::total_cmp);
+        distances.chunk_by(f64::eq).any(|run| run[0] > 0.0 && run.len() >= MIN_TIED_PAIRS)
     }
 
     fn sample_rows(&self, size: usize) -> impl ExactSizeIterator<Item = usize> {
