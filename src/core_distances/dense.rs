@@ -9,8 +9,8 @@ use crate::metric::distance::ZERO_ROW_REDUCED_DISTANCE;
 use crate::runtime::buffer;
 use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
-use crate::search::candidates::NeighborRank;
 use crate::search::knn::{self, NearestNeighbors};
+use crate::search::rank::{NeighborRank, SortedWeights};
 use crate::util::exact_sum::ExactSum;
 use crate::util::mask::{LANES, LaneMask};
 use crate::{Algorithm, Dataset, Error, NO_GROUP, Result, Runner};
@@ -58,9 +58,8 @@ impl Dataset<'_> {
             index_progress.finish();
 
             let search = Search::self_join(&index);
-            let weights =
-                index.get_weights(self.attributes).map(|weights| index.points.sort_values(weights));
-            let rank = NeighborRank { min_samples, weights: weights.as_deref() };
+            let weights = SortedWeights::new(&index, self.attributes);
+            let rank = NeighborRank { min_samples, weights: weights.as_ref() };
             let mut distances = buffer::from_fn(row_count, |_| f64::NAN);
             let bits = AtomicU64::from_mut_slice(bytemuck::cast_slice_mut(&mut distances));
             let task = CoreDistanceSearch { search: &search, rank, search_rank: rank, query_mask };
@@ -113,11 +112,7 @@ impl CoreDistanceSearch<'_> {
         };
         // No box prunes for a zero row, and among all rows of its group its distances are known.
         let get_known_lanes = |tile| {
-            if points.times.is_none() && search.is_self_join() {
-                points.get_zero_lanes(tile)
-            } else {
-                LaneMask::NONE
-            }
+            if points.times.is_none() { points.get_zero_lanes(tile) } else { LaneMask::NONE }
         };
         let get_lanes = |tile: usize| get_requested_lanes(tile) - get_known_lanes(tile);
         knn::for_each_query_tile(
@@ -132,9 +127,9 @@ impl CoreDistanceSearch<'_> {
                     reduced[lane] = neighbors.find_exact_distance(search, lane, rank.min_samples);
                 }
                 for lane in (get_known_lanes(tile) & get_requested_lanes(tile)).iter() {
-                    let weight =
-                        rank.weights.map_or(1.0, |weights| weights[layout.start(tile) + lane]);
-                    if weight < rank.min_samples as f64 {
+                    if !search.is_self_join()
+                        || rank.get_weight(layout.start(tile) + lane) < rank.min_samples as f64
+                    {
                         reduced[lane] = ZERO_ROW_REDUCED_DISTANCE;
                     }
                 }
@@ -154,7 +149,7 @@ fn find_attainable_tiles(search: &Search, rank: NeighborRank) -> Vec<bool> {
         let points =
             references.span(adjacent[0].tiles.start..adjacent[adjacent.len() - 1].tiles.end);
         let mut sum = ExactSum::default();
-        let has_weight = match rank.weights {
+        let has_weight = match rank.get_weight_values() {
             None => points.len() as u64 >= rank.min_samples,
             Some(weights) => weights[points].iter().any(|&weight| {
                 sum.add(weight);

@@ -9,8 +9,8 @@ use crate::index::bvh::Node;
 use crate::index::layout::TileLayout;
 use crate::index::points::IndexedPoints;
 use crate::runtime::simd::vectorized;
-use crate::search::candidates::NeighborRank;
 use crate::search::knn::NearestNeighbors;
+use crate::search::rank::NeighborRank;
 use crate::search::{Search, TileComparison, Traversal};
 use crate::util::mask::{LANES, LaneMask, PairMask};
 

@@ -11,7 +11,7 @@ use crate::index::merged_rows::MergeRule;
 use crate::index::{IndexOptions, SpatialIndex};
 use crate::runtime::buffer;
 use crate::runtime::progress::ProgressShare;
-use crate::search::candidates::NeighborRank;
+use crate::search::rank::{NeighborRank, SortedWeights};
 use crate::search::{Search, knn};
 use crate::util::mask::LANES;
 use crate::{Algorithm, Dataset, Result, Runner};
@@ -47,9 +47,8 @@ impl Dataset<'_> {
             index_progress.finish();
 
             let search = Search::self_join(&index);
-            let weights =
-                index.get_weights(self.attributes).map(|weights| index.points.sort_values(weights));
-            let rank = NeighborRank { min_samples, weights: weights.as_deref() };
+            let weights = SortedWeights::new(&index, self.attributes);
+            let rank = NeighborRank { min_samples, weights: weights.as_ref() };
             let (reduced, lists) = find_core_distances(&search, rank, core_progress);
             let mut edges = buffer::collect(self.points.rows(), []);
             if let (SearchStrategy::Exhaustive, Some(lists)) = (search.strategy(), &lists) {
@@ -117,7 +116,7 @@ fn find_core_distances(
     // An exact kernel repeats a search faster than lists are written and read.
     let mut lists = (!search.is_exact() && knn::keeps_all_candidates(search, search_rank))
         .then(|| NeighborLists::new(layout.rows.len(), list_capacity));
-    let is_exhaustive = !rank.weights.unwrap_or_default().contains(&0.0);
+    let is_exhaustive = !rank.get_weight_values().unwrap_or_default().contains(&0.0);
     let mut reduced = buffer::zeroed(layout.rows.len() + LANES);
     let writers = lists.iter_mut().flat_map(|lists| lists.create_writers(layout)).map(Some);
     let outputs = layout.split(&mut reduced, 1).zip(writers.chain(std::iter::repeat_with(|| None)));

@@ -13,15 +13,15 @@ use crate::runtime::buffer;
 use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
-use crate::search::candidates::NeighborRank;
+use crate::search::rank::{NeighborRank, SortedWeights};
 use crate::{Algorithm, Dataset, Points, Result, Runner};
 
 /// An index of the rows of an HDBSCAN clustering.
 pub struct HdbscanPredictor {
     index: SpatialIndex<'static>,
     labeler: QueryLabeler,
-    /// By sorted index, as is `fitted`.
-    weights: Option<Vec<f64>>,
+    weights: Option<SortedWeights>,
+    /// By sorted index.
     fitted: FittedRows,
 }
 
@@ -53,10 +53,7 @@ impl Dataset<'_> {
             );
             Ok(HdbscanPredictor {
                 labeler: QueryLabeler::new(self),
-
-                weights: index
-                    .get_weights(self.attributes)
-                    .map(|weights| index.points.sort_values(weights)),
+                weights: SortedWeights::new(&index, self.attributes),
                 fitted: FittedRows::new(model, &index.points.layout.rows),
                 index,
             })
@@ -101,7 +98,7 @@ impl HdbscanPredictor {
         if self.fitted.min_samples > 1 {
             let rank = NeighborRank {
                 min_samples: self.fitted.min_samples - 1,
-                weights: self.weights.as_deref(),
+                weights: self.weights.as_ref(),
             };
             let task = CoreDistanceSearch { search, rank, search_rank: rank, query_mask: None };
             task.run(

@@ -3,6 +3,7 @@
 //! Only the few whose bounds overlap those of the k-th need the reference distance.
 
 use super::Search;
+use super::rank::NeighborRank;
 use crate::data::weights::WeightTable;
 use crate::runtime::buffer;
 
@@ -10,14 +11,6 @@ use crate::runtime::buffer;
 const MIN_COMPACTION_LEN: usize = 32;
 /// More near-ties than this are decided at once, which keeps a list short.
 const MAX_UNDECIDED: usize = 256;
-
-/// Which neighbor to find: the one at which the weights, nearest first, reach `min_samples`.
-#[derive(Clone, Copy)]
-pub struct NeighborRank<'a> {
-    pub min_samples: u64,
-    /// By sorted index, and not negative. `None` for weights of 1.
-    pub weights: Option<&'a [f64]>,
-}
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 pub struct Candidate {
@@ -164,7 +157,7 @@ impl CandidateList {
     fn select_by_upper_bound(&mut self, rank: NeighborRank) -> Option<usize> {
         // Non-negative doubles are ordered like their bits.
         let compare = |a: &Candidate, b: &Candidate| a.upper.to_bits().cmp(&b.upper.to_bits());
-        WeightTable::new(rank.weights).select_kth(
+        WeightTable::new(rank.get_weight_values()).select_kth(
             &mut self.candidates,
             rank.min_samples,
             compare,

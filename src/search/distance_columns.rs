@@ -26,6 +26,9 @@ pub struct DistanceColumns {
     lower: Vec<DistanceColumn>,
     upper: Vec<DistanceColumn>,
     sorted_indices: Vec<u32>,
+    /// Each column counts this many times. Empty for weights of 1.
+    weights: Vec<u32>,
+    total_weight: u64,
 }
 
 /// For each lane, fewer than `rank` values are at most `low`, and at least `rank` at most `high`.
@@ -39,16 +42,19 @@ impl DistanceColumns {
         self.lower.clear();
         self.upper.clear();
         self.sorted_indices.clear();
+        self.weights.clear();
+        self.total_weight = 0;
     }
 
-    pub fn len(&self) -> usize {
-        self.upper.len()
+    pub fn get_total_weight(&self) -> u64 {
+        self.total_weight
     }
 
     #[inline(always)]
     pub fn push(
         &mut self,
         sorted_index: usize,
+        weight: Option<u32>,
         lower: Option<&[f64; LANES]>,
         upper: &[f64; LANES],
     ) {
@@ -57,17 +63,23 @@ impl DistanceColumns {
         }
         buffer::push(&mut self.upper, DistanceColumn(*upper));
         buffer::push(&mut self.sorted_indices, sorted_index as u32);
+        if let Some(weight) = weight {
+            buffer::push(&mut self.weights, weight);
+        }
+        self.total_weight += u64::from(weight.unwrap_or(1));
     }
 
     /// Lower each of `bounds` to a little above the distance at `rank`.
     #[inline(always)]
     pub fn tighten_bounds<S: Simd>(&self, simd: S, rank: u64, bounds: &mut [f64; LANES]) {
         let band_len = rank as f64 / 8.0;
-        *bounds = find_band(simd, &self.upper, rank, bounds, band_len, MAX_BOUND_PASSES).high;
+        *bounds =
+            find_band(simd, (&self.upper, &self.weights), rank, bounds, band_len, MAX_BOUND_PASSES)
+                .high;
     }
 
     /// Pass to `consume` each lane's candidates within its bound. With a `rank`, omit most of those
-    /// that are certainly before or after it, and return the numbers of those before.
+    /// that are certainly before or after it, and return the weight of those before.
     #[inline(always)]
     pub fn extract_candidates<S: Simd>(
         &self,
@@ -78,10 +90,24 @@ impl DistanceColumns {
     ) -> [u64; LANES] {
         let mut band = Band { low: [-1.0; LANES], high: *bounds };
         if let Some(rank) = rank {
-            band = find_band(simd, &self.upper, rank, bounds, BAND_LEN, MAX_FINAL_PASSES);
+            band = find_band(
+                simd,
+                (&self.upper, &self.weights),
+                rank,
+                bounds,
+                BAND_LEN,
+                MAX_FINAL_PASSES,
+            );
             if !self.lower.is_empty() {
-                band.low =
-                    find_band(simd, &self.lower, rank, &band.high, BAND_LEN, MAX_FINAL_PASSES).low;
+                band.low = find_band(
+                    simd,
+                    (&self.lower, &self.weights),
+                    rank,
+                    &band.high,
+                    BAND_LEN,
+                    MAX_FINAL_PASSES,
+                )
+                .low;
             }
         }
         let lowers = if self.lower.is_empty() { &self.upper } else { &self.lower };
@@ -94,7 +120,7 @@ impl DistanceColumns {
                 consume(lane, Candidate { lower: lower[lane], upper: upper[lane], sorted_index });
             }
         }
-        count_within(simd, &self.upper, &band.low).map(|count| count as u64)
+        count_within(simd, &self.upper, &self.weights, &band.low).map(|count| count as u64)
     }
 }
 
@@ -103,7 +129,7 @@ impl DistanceColumns {
 #[inline(always)]
 fn find_band<S: Simd>(
     simd: S,
-    columns: &[DistanceColumn],
+    (columns, weights): (&[DistanceColumn], &[u32]),
     rank: u64,
     bounds: &[f64; LANES],
     band_len: f64,
@@ -116,7 +142,8 @@ fn find_band<S: Simd>(
         probes = find_finite_maxima(simd, columns, bounds);
     }
     for _ in 0..max_pass_count {
-        let (counts, mut undecided_lanes) = (count_within(simd, columns, &probes), LaneMask::NONE);
+        let (counts, mut undecided_lanes) =
+            (count_within(simd, columns, weights, &probes), LaneMask::NONE);
         for lane in 0..LANES {
             if counts[lane] >= rank {
                 (band.high[lane], high_counts[lane]) = (probes[lane], counts[lane]);
@@ -156,20 +183,35 @@ fn find_finite_maxima<S: Simd>(
     std::array::from_fn(|lane| maxima[lane / 8][lane % 8].min(bounds[lane]))
 }
 
-/// Each lane's number of values that are at most its threshold.
+/// Each lane's weighted count of values that are at most its threshold.
 #[inline(always)]
 fn count_within<S: Simd>(
     simd: S,
     columns: &[DistanceColumn],
+    weights: &[u32],
+    thresholds: &[f64; LANES],
+) -> [f64; LANES] {
+    if weights.is_empty() {
+        sum_weights_within(simd, columns.iter().map(|column| (column, &1)), thresholds)
+    } else {
+        sum_weights_within(simd, columns.iter().zip(weights), thresholds)
+    }
+}
+
+#[inline(always)]
+fn sum_weights_within<'a, S: Simd>(
+    simd: S,
+    columns: impl Iterator<Item = (&'a DistanceColumn, &'a u32)>,
     thresholds: &[f64; LANES],
 ) -> [f64; LANES] {
     let (mut counts, thresholds) = ([0u64; LANES], load_halves(simd, thresholds));
     let mut halves = [fearless_simd::u64x8::splat(simd, 0); 2];
-    for DistanceColumn(column) in columns {
+    for (DistanceColumn(column), &weight) in columns {
         let values = load_halves(simd, column);
         for half in 0..2 {
-            halves[half] =
-                values[half].simd_le(thresholds[half]).select(halves[half] + 1, halves[half]);
+            halves[half] = values[half]
+                .simd_le(thresholds[half])
+                .select(halves[half] + u64::from(weight), halves[half]);
         }
     }
     halves[0].store_slice(&mut counts[..8]);

@@ -10,6 +10,7 @@ mod distance_columns;
 pub mod exhaustive;
 mod kernel;
 pub mod knn;
+pub mod rank;
 mod start_nodes;
 #[cfg(test)]
 mod test_rows;

@@ -10,8 +10,9 @@ use crate::runtime::buffer;
 use crate::runtime::parallel::{self, lock};
 use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
-use crate::search::candidates::{Candidate, CandidateList, NeighborRank};
+use crate::search::candidates::{Candidate, CandidateList};
 use crate::search::exhaustive::{BoundedPair, PairScan, PairVisitor};
+use crate::search::rank::NeighborRank;
 use crate::search::thresholds::get_strict_threshold;
 use crate::util::atomic_distance::AtomicDistance;
 use crate::util::sampling::sample_indices;
@@ -153,9 +154,7 @@ impl<'a> CandidateLists<'a> {
     fn offer(&self, query: u32, mut candidate: Candidate) {
         let (query, reference) = (query as usize, candidate.sorted_index as usize);
         let bound = self.get_bound(query);
-        if candidate.lower >= bound.load()
-            || self.rank.weights.is_some_and(|weights| weights[reference] == 0.0)
-        {
+        if candidate.lower >= bound.load() || self.rank.get_weight(reference) == 0.0 {
             return;
         }
         candidate.refine_near_zero(self.search, query);

@@ -5,8 +5,9 @@ mod exhaustive;
 use fearless_simd::{f64x8, prelude::*};
 
 use self::exhaustive::CandidateLists;
-use super::candidates::{Candidate, CandidateList, NeighborRank};
+use super::candidates::{Candidate, CandidateList};
 use super::distance_columns::DistanceColumns;
+use super::rank::NeighborRank;
 use super::thresholds::get_strict_threshold;
 use super::{DistanceBounds, Search, Traversal};
 use crate::index::bvh::Node;
@@ -17,8 +18,8 @@ use crate::util::mask::{LANES, LaneMask, find_below, load_halves};
 
 /// Up to this rank, a sorted list in vector registers is the fastest way to keep a bound.
 const MAX_TOP_K: u64 = 32;
-/// A search that finds this many points per unit of rank has ties, or lanes that share few neighbors.
-const MAX_COLUMNS_PER_RANK: usize = 6;
+/// A search that finds this much weight per unit of rank has ties, or lanes that share few neighbors.
+const MAX_WEIGHT_PER_RANK: u64 = 6;
 
 /// An exhaustive search holds this many candidates for each query at once, or this many in all.
 const MAX_UNBATCHED_RANK: u64 = 64;
@@ -35,12 +36,12 @@ pub struct NearestNeighbors<'a> {
     /// Unused if `top_k` holds exact distances.
     lists: [CandidateList; LANES],
     uses_lists: bool,
-    /// At a large rank without weights, a search collects these before it fills `lists`.
+    /// At a large rank with integer weights, a search collects these before it fills `lists`.
     columns: DistanceColumns,
-    /// The length of `columns` at which `bounds` are next updated, or 0 once `lists` are filled.
-    update_len: usize,
-    /// The number of each lane's nearest neighbors that `lists` omit.
-    omitted_counts: [u64; LANES],
+    /// The total weight of `columns` at which `bounds` are next updated, or 0 once `lists` are filled.
+    update_weight: u64,
+    /// The weight of each lane's nearest neighbors that `lists` omit.
+    omitted_weights: [u64; LANES],
 }
 
 impl<'a> NearestNeighbors<'a> {
@@ -54,8 +55,8 @@ impl<'a> NearestNeighbors<'a> {
             lists: Default::default(),
             uses_lists: !(uses_top_k && search.is_exact()),
             columns: DistanceColumns::default(),
-            update_len: 0,
-            omitted_counts: [0; LANES],
+            update_weight: 0,
+            omitted_weights: [0; LANES],
         }
     }
 
@@ -83,7 +84,7 @@ impl<'a> NearestNeighbors<'a> {
         let (search, mut distances) = (traversal.search(), DistanceBounds::default());
         if !keeps_all_candidates(search, self.rank) {
             self.columns.clear();
-            self.update_len = usize::try_from(self.rank.min_samples).unwrap_or(usize::MAX);
+            self.update_weight = self.rank.min_samples;
         }
         traversal.set_thresholds(&self.get_thresholds());
         traversal.start_with_query_tile(find_below(simd, &[0.0; LANES], &self.bounds));
@@ -96,19 +97,20 @@ impl<'a> NearestNeighbors<'a> {
                 traversal.set_thresholds(&self.get_thresholds());
             }
         }
-        if self.update_len > 0 {
+        if self.update_weight > 0 {
             self.fill_lists(Some(self.rank.min_samples));
         }
     }
 
-    /// [`Self::reset`] and [`Self::search`] for `lanes` of `tile`, with no bound or filter.
+    /// [`Self::reset`] and [`Self::search`] for `lanes` of `tile`, among all points of positive weight.
     fn search_all_references(&mut self, traversal: &mut Traversal, tile: usize, lanes: LaneMask) {
         self.reset(tile, lanes, f64::INFINITY);
         if lanes.is_empty() {
             return;
         }
         traversal.set_query_tile(tile);
-        vectorized!(simd => self.search(simd, traversal, |_| true, |_| LaneMask::ALL));
+        let rank = self.rank;
+        vectorized!(simd => self.search(simd, traversal, |node| rank.has_weight(node), |_| LaneMask::ALL));
     }
 
     #[inline(always)]
@@ -127,7 +129,7 @@ impl<'a> NearestNeighbors<'a> {
     ) {
         let start = search.references.layout.start(tile);
         let lower = if search.is_exact() { &distances.upper } else { &distances.lower };
-        if self.update_len == 0 {
+        if self.update_weight == 0 {
             for slot in slots.iter() {
                 self.push(simd, search, start + slot, &lower[slot], &distances.upper[slot]);
             }
@@ -135,18 +137,21 @@ impl<'a> NearestNeighbors<'a> {
         }
         for slot in slots.iter() {
             let lower = (!search.is_exact()).then_some(&lower[slot]);
-            self.columns.push(start + slot, lower, &distances.upper[slot]);
+            let weight = self.rank.get_weight_values().map(|weights| weights[start + slot] as u32);
+            if weight != Some(0) {
+                self.columns.push(start + slot, weight, lower, &distances.upper[slot]);
+            }
         }
-        if self.columns.len() >= self.update_len {
+        if self.columns.get_total_weight() >= self.update_weight {
             self.update_bounds();
         }
     }
 
     fn update_bounds(&mut self) {
-        let (rank, len) = (self.rank.min_samples, self.columns.len());
+        let (rank, weight) = (self.rank.min_samples, self.columns.get_total_weight());
         vectorized!(simd => self.columns.tighten_bounds(simd, rank, &mut self.bounds));
-        self.update_len = len + len / 3;
-        if len > MAX_COLUMNS_PER_RANK * rank as usize {
+        self.update_weight = weight + weight / 3;
+        if weight > MAX_WEIGHT_PER_RANK * rank {
             self.fill_lists(None);
         }
     }
@@ -154,10 +159,10 @@ impl<'a> NearestNeighbors<'a> {
     /// Move `columns` to `lists`. With the `final_rank`, the search has ended.
     fn fill_lists(&mut self, final_rank: Option<u64>) {
         let push = |lane: usize, candidate| _ = self.lists[lane].push(candidate);
-        self.omitted_counts = vectorized!(simd => {
+        self.omitted_weights = vectorized!(simd => {
             self.columns.extract_candidates(simd, final_rank, &self.bounds, push)
         });
-        self.update_len = 0;
+        self.update_weight = 0;
     }
 
     /// Add the point at `sorted_index`, given bounds on its distance to each lane.
@@ -173,9 +178,7 @@ impl<'a> NearestNeighbors<'a> {
         let mut lanes = LaneMask::NONE;
         if self.uses_lists {
             lanes = find_below(simd, lower, &self.bounds);
-            if lanes.is_empty()
-                || self.rank.weights.is_some_and(|weights| weights[sorted_index] == 0.0)
-            {
+            if lanes.is_empty() || self.rank.get_weight(sorted_index) == 0.0 {
                 return;
             }
         }
@@ -223,7 +226,7 @@ impl<'a> NearestNeighbors<'a> {
             return self.top_k[min_samples as usize - 1][lane];
         }
         let query = search.layout().start(self.query_tile) + lane;
-        let min_samples = min_samples - self.omitted_counts[lane];
+        let min_samples = min_samples - self.omitted_weights[lane];
         self.lists[lane].find_exact_distance(
             search,
             query,
@@ -281,8 +284,7 @@ fn scan_query_tiles<T: Send>(
 /// Whether a search at `rank` keeps the neighbors before that rank too.
 pub fn keeps_all_candidates(search: &Search, rank: NeighborRank) -> bool {
     search.strategy() == SearchStrategy::Exhaustive
-        || rank.weights.is_some()
-        || rank.min_samples <= MAX_TOP_K
+        || rank.estimate_point_count().is_none_or(|count| count <= MAX_TOP_K)
 }
 
 /// Find the neighbors of the lanes of `get_lanes` in every query tile, and pass each tile's to
