@@ -18,6 +18,7 @@ mod labels;
 mod linkage;
 mod model;
 mod neighbor_lists;
+mod node_summaries;
 mod params;
 mod predict;
 mod reachability;

@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::model::{FittedRows, HdbscanModel, MatchKey, RowMatch};
+use super::node_summaries::{NodeSummary, summarize_nodes};
 use crate::core_distances::dense::CoreDistanceSearch;
 use crate::data::attributes::RowAttributes;
+use crate::index::bvh::Node;
 use crate::index::merged_rows::MergeRule;
 use crate::index::points::IndexedPoints;
 use crate::index::queries::QueryLabeler;
@@ -14,6 +16,7 @@ use crate::runtime::progress::ProgressShare;
 use crate::search::Search;
 use crate::search::best_match::{MatchCriterion, find_best_matches};
 use crate::search::rank::{NeighborRank, SortedWeights};
+use crate::util::mask::LaneMask;
 use crate::{Algorithm, Dataset, Points, Result, Runner};
 
 /// An index of the rows of an HDBSCAN clustering.
@@ -23,6 +26,7 @@ pub struct HdbscanPredictor {
     weights: Option<SortedWeights>,
     /// By sorted index.
     fitted: FittedRows,
+    nodes: Vec<NodeSummary>,
 }
 
 impl Dataset<'_> {
@@ -51,10 +55,12 @@ impl Dataset<'_> {
                 self.attributes,
                 options,
             );
+            let fitted = FittedRows::new(model, &index.points.layout.rows);
             Ok(HdbscanPredictor {
                 labeler: QueryLabeler::new(self),
                 weights: SortedWeights::new(&index, self.attributes),
-                fitted: FittedRows::new(model, &index.points.layout.rows),
+                nodes: summarize_nodes(&index.points, &fitted.core_distances),
+                fitted,
                 index,
             })
         })
@@ -83,6 +89,7 @@ impl HdbscanPredictor {
                 let [core_progress, match_progress] = progress.split([0.5, 0.5]);
                 let criterion = LeastReachability {
                     fitted: &self.fitted,
+                    nodes: &self.nodes,
                     search: &search,
                     core_distances: self.find_core_distances(&search, core_progress),
                     packed_labels,
@@ -119,6 +126,7 @@ impl HdbscanPredictor {
 
 struct LeastReachability<'a> {
     fitted: &'a FittedRows,
+    nodes: &'a [NodeSummary],
     search: &'a Search<'a>,
     core_distances: Vec<f64>,
     packed_labels: &'a [AtomicU32],
@@ -180,6 +188,34 @@ impl MatchCriterion for LeastReachability<'_> {
     fn get_key(&self, query: usize, reference: usize, reduced: f64) -> MatchKey {
         self.fitted
             .get_key(self.core_distances[query], self.create_match(query, reference, reduced))
+    }
+
+    #[inline(always)]
+    fn find_equidistant_lanes(&self, query_tile: usize, node: Node) -> LaneMask {
+        if self.nodes[node.index()].has_equal_coordinates {
+            LaneMask::ALL
+        } else {
+            self.search.queries.get_zero_lanes(query_tile)
+        }
+    }
+
+    fn bound_key(&self, query: usize, node: Node) -> Option<MatchKey> {
+        let (search, summary) = (self.search, self.nodes[node.index()]);
+        let query_row = search.get_rows(query, 0).0;
+        let reference_row = (&search.references.embedded, summary.min_input_row as usize);
+        let reduced = search.distance.compute_reduced(query_row, reference_row);
+        let distance = search.distance.reduced_to_distance(reduced);
+        let times = search.queries.times.as_ref().zip(search.references.times.as_ref());
+        let may_be_equal = (reduced == 0.0
+            || (summary.has_zero_row && query_row.0.is_zero_row(query_row.1)))
+            && times.is_none_or(|(queries, references)| {
+                let [min_key, max_key] = references.node_ranges[node.index()];
+                (min_key..=max_key).contains(&queries.keys[query])
+            });
+        let reachability =
+            distance.max(self.core_distances[query]).max(summary.min_core_distance).abs();
+        let reachability_bits = (!may_be_equal).then_some(reachability.to_bits());
+        Some((reachability_bits, distance.to_bits(), summary.min_input_row, i64::MIN))
     }
 
     fn accept(&self, query: usize, reference: usize, reduced: f64) {

@@ -14,7 +14,7 @@ use super::storage::prefixes::PrefixTiles;
 use super::storage::projected_box::BOX_AXES;
 use super::storage::quantized::QuantizedRows;
 use super::storage::tiles::TileStorage;
-use super::time::SortedTimes;
+use super::time::{SortedTimes, sort_equal_points_by_time};
 use crate::data::points::Points;
 use crate::data::times::Times;
 use crate::metric::embedding::{EmbeddedPoints, normalize};
@@ -67,8 +67,11 @@ impl<'a> IndexedPoints<'a> {
             None => (&embedded.points, embedded.columns()),
         };
         let scratch = storage.get_sort_scratch();
-        let (layout, bvh, cells) =
+        let (mut layout, bvh, cells) =
             sort_points(&config.kind, sort_coordinates, sort_axis_count, partition, scratch);
+        if let (IndexKind::Tree, Some(times)) = (&config.kind, times) {
+            sort_equal_points_by_time(&embedded.points, times, &mut layout);
+        }
 
         match &config.storage {
             StorageKind::Exact if embedded.factors.is_empty() => {

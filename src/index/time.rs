@@ -7,6 +7,7 @@ use super::bvh::Bvh;
 use super::groups::GroupPartition;
 use super::layout::TileLayout;
 use crate::NO_GROUP;
+use crate::data::points::Points;
 use crate::data::times::Times;
 use crate::runtime::buffer;
 use crate::util::mask::LANES;
@@ -14,6 +15,8 @@ use crate::util::sampling::sample_indices;
 
 /// Slab boundaries are chosen among one row in this many, so that most tiles are full.
 const SAMPLE_STRIDE: usize = 64;
+/// Runs of equal points are detected by comparing points this far apart in the sorted order.
+const RUN_STRIDE: usize = 2 * LANES;
 
 /// Slabs start more than a window apart, so neighbors are in the same or in adjacent slabs.
 pub struct TimeSlabs {
@@ -59,6 +62,24 @@ impl TimeSlabs {
         let is_in_group =
             |other: usize| self.starts.get(other).is_some_and(|start| start.0 == self.starts[id].0);
         id - usize::from(is_in_group(id.wrapping_sub(1)))..id + 1 + usize::from(is_in_group(id + 1))
+    }
+}
+
+/// Sort long runs of equal points by time, which changes no box. Only the nodes' time ranges can
+/// separate such points.
+pub fn sort_equal_points_by_time(points: &Points, times: Times, layout: &mut TileLayout) {
+    let are_equal = |&a: &u32, &b: &u32| points.get_row(a as usize) == points.get_row(b as usize);
+    for group_index in 0..layout.groups.len() {
+        let span = layout.span(layout.groups[group_index].tiles.clone());
+        let mut remaining = &mut layout.rows[span];
+        while remaining.len() > RUN_STRIDE {
+            let mut len = RUN_STRIDE;
+            if are_equal(&remaining[0], &remaining[RUN_STRIDE]) {
+                len = remaining.iter().take_while(|row| are_equal(&remaining[0], row)).count();
+                remaining[..len].sort_unstable_by_key(|&row| times.get_key(row as usize));
+            }
+            remaining = &mut remaining[len..];
+        }
     }
 }
 

@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use super::candidates::Candidate;
 use super::exhaustive::{BoundedPair, PairScan, PairVisitor};
 use super::{DistanceBounds, Search};
+use crate::index::bvh::Node;
 use crate::index::config::SearchStrategy;
 use crate::runtime::parallel::{self, lock};
 use crate::runtime::progress::ProgressShare;
 use crate::runtime::{buffer, simd::vectorized};
 use crate::util::atomic_distance::AtomicDistance;
-use crate::util::mask::{LANES, find_below};
+use crate::util::mask::{LANES, LaneMask, find_below};
 
 /// More candidates than this are ties, which are decided at once to keep the memory linear.
 const MAX_CANDIDATES: usize = 32;
@@ -27,6 +28,15 @@ pub trait MatchCriterion: Sync {
     fn get_threshold(&self, query: usize, reference: usize, max_distance: f64) -> Option<f64>;
     /// The best match has the least key. For one pair, it does not fall as `reduced` grows.
     fn get_key(&self, query: usize, reference: usize, reduced: f64) -> Self::Key;
+    /// Lanes that are equally far from all points of `node`, so that no threshold separates those.
+    #[inline(always)]
+    fn find_equidistant_lanes(&self, _query_tile: usize, _node: Node) -> LaneMask {
+        LaneMask::NONE
+    }
+    /// A lower bound on the keys in `node`, for a query of [`Self::find_equidistant_lanes`].
+    fn bound_key(&self, _query: usize, _node: Node) -> Option<Self::Key> {
+        None
+    }
     /// Receive the best match of a query that has one.
     fn accept(&self, query: usize, reference: usize, reduced: f64);
 }
@@ -61,10 +71,14 @@ impl<C: MatchCriterion> Matcher<'_, C> {
                 for lane in lanes.iter() {
                     thresholds[lane] = self.criterion.get_initial_threshold(start + lane);
                 }
+                let mut best_keys: [Option<C::Key>; LANES] = Default::default();
                 traversal.set_query_tile(tile);
                 traversal.set_thresholds(&thresholds);
                 traversal.start_with_query_tile(lanes);
-                while let Some((other, near_lanes)) = traversal.next_nearest_tile(|_| lanes) {
+                while let Some((other, near_lanes)) = traversal.next_nearest_tile(
+                    #[inline(always)]
+                    |node| lanes - self.find_dominated_lanes(tile, node, &best_keys),
+                ) {
                     let slots = traversal.get_slots(other);
                     let found = traversal.bound_distances(near_lanes, other, slots, &mut distances);
                     for slot in found.iter() {
@@ -77,6 +91,9 @@ impl<C: MatchCriterion> Matcher<'_, C> {
                         }
                     }
                     if !found.is_empty() {
+                        for lane in (near_lanes & self.criterion.find_equidistant_lanes(tile, Node::leaf(other))).iter() {
+                            best_keys[lane] = self.keep_best(start + lane, thresholds[lane], &mut candidates[lane]);
+                        }
                         traversal.set_thresholds(&thresholds);
                     }
                 }
@@ -85,6 +102,20 @@ impl<C: MatchCriterion> Matcher<'_, C> {
                 }
             });
         });
+    }
+
+    /// Lanes whose entry of `best_keys` is less than every key in `node`.
+    #[inline(always)]
+    fn find_dominated_lanes(
+        &self,
+        query_tile: usize,
+        node: Node,
+        best_keys: &[Option<C::Key>; LANES],
+    ) -> LaneMask {
+        self.criterion.find_equidistant_lanes(query_tile, node).filter(|lane| {
+            let query = self.search.layout().start(query_tile) + lane;
+            best_keys[lane].is_some() && best_keys[lane] < self.criterion.bound_key(query, node)
+        })
     }
 
     fn scan(&self, progress: ProgressShare) {
@@ -129,8 +160,7 @@ impl<C: MatchCriterion> Matcher<'_, C> {
             *threshold = threshold.min(new_threshold);
             buffer::push(candidates, candidate);
             if candidates.len() > MAX_CANDIDATES {
-                let best = self.take_best(query, *threshold, candidates);
-                candidates.extend(best);
+                self.keep_best(query, *threshold, candidates);
             }
         }
     }
@@ -139,6 +169,18 @@ impl<C: MatchCriterion> Matcher<'_, C> {
         if let Some(best) = self.take_best(query, threshold, candidates) {
             self.criterion.accept(query, best.sorted_index as usize, best.lower);
         }
+    }
+
+    /// Reduce `candidates` to the best within `threshold`, and return its key.
+    fn keep_best(
+        &self,
+        query: usize,
+        threshold: f64,
+        candidates: &mut Vec<Candidate>,
+    ) -> Option<C::Key> {
+        let best = self.take_best(query, threshold, candidates)?;
+        candidates.push(best);
+        Some(self.criterion.get_key(query, best.sorted_index as usize, best.lower))
     }
 
     /// Empty `candidates`, and return the best within `threshold`, with its exact distance.
