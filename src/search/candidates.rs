@@ -136,8 +136,9 @@ impl CandidateList {
             if lower == upper || is_exact {
                 return upper;
             }
-            let is_undecided =
-                |it: &&mut Candidate| it.lower < it.upper && it.upper >= lower && it.lower <= upper;
+            let is_undecided = |other: &&mut Candidate| {
+                other.lower < other.upper && other.upper >= lower && other.lower <= upper
+            };
             // A single undecided candidate is the answer, which the filter cannot supply.
             is_filtered |= self.candidates.iter_mut().filter(is_undecided).count() == 1;
             for candidate in self.candidates.iter_mut().filter(is_undecided) {
